@@ -1,0 +1,56 @@
+//! The command line.
+
+mod control;
+mod room;
+mod sale;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A queueing edge gateway for ticket sales.
+#[derive(Parser)]
+#[command(name = "anteroom", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a sample shop, the gateway and a simulated crowd
+    Demo(crate::demo::Options),
+    #[command(flatten)]
+    Control(control::Command),
+    /// Reset a room, or verify its draw
+    Room(room::Command),
+    /// Open, adjust and audit a sale
+    Sale(sale::Command),
+}
+
+/// Runs the `anteroom` command with this process's arguments.
+pub fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    // Several crates build TLS clients from the process-wide provider.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(command));
+        // A name lookup may still be blocking a thread.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Demo(options) => crate::demo::run(options).await,
+        Command::Control(command) => command.run().await,
+        Command::Room(command) => command.run().await,
+        Command::Sale(command) => command.run().await,
+    }
+}

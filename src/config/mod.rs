@@ -1,0 +1,133 @@
+//! The configuration: its shape, how it is read, and what makes it valid.
+
+pub mod admin;
+pub mod cors;
+pub mod deny;
+mod findings;
+pub mod jwt;
+pub mod limit;
+pub mod page;
+pub mod redis;
+pub mod room;
+pub mod route;
+pub mod sale;
+pub mod selector;
+pub mod server;
+mod source;
+pub mod stock;
+pub mod units;
+pub mod upstream;
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use findings::{ConfigError, Finding, Findings};
+pub use source::Source;
+use units::{Address, Network, Secret};
+
+/// Anteroom's configuration.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// Where fans connect. Default: 127.0.0.1:8080.
+    #[serde(default = "default_listen")]
+    pub listen: Address,
+    /// Threads that serve requests. Default: one per core.
+    pub workers: Option<NonZeroUsize>,
+    /// Keys for room tokens: the first signs, all verify. Default: generated once and kept in Redis.
+    #[serde(default)]
+    pub secrets: Vec<Secret>,
+    /// Networks whose X-Forwarded-* headers are believed.
+    #[serde(default)]
+    pub trusted_proxies: Vec<Network>,
+    /// Where the private Redis keeps its data, relative to the working directory.
+    #[serde(default = "default_data_dir")]
+    pub data_dir: PathBuf,
+    /// Log one line per request.
+    #[serde(default)]
+    pub access_log: bool,
+    #[serde(default)]
+    pub server: server::ServerConfig,
+    pub tls: Option<server::TlsConfig>,
+    #[serde(default)]
+    pub admin: admin::AdminConfig,
+    pub redis: Option<redis::RedisConfig>,
+    pub jwt: Option<jwt::JwtConfig>,
+    pub cors: Option<cors::CorsConfig>,
+    #[serde(default)]
+    pub deny: deny::DenyConfig,
+    #[serde(default)]
+    pub upstreams: IndexMap<String, upstream::UpstreamConfig>,
+    #[serde(default)]
+    pub limits: IndexMap<String, limit::LimitConfig>,
+    #[serde(default)]
+    pub rooms: IndexMap<String, room::RoomConfig>,
+    #[serde(default)]
+    pub sales: IndexMap<String, sale::SaleConfig>,
+    #[serde(default)]
+    pub sale_templates: IndexMap<String, sale::SaleTemplateConfig>,
+    /// The first route that matches a request takes it.
+    #[serde(default)]
+    pub routes: Vec<route::RouteConfig>,
+    /// The folder of the configuration file.
+    #[serde(skip)]
+    folder: PathBuf,
+    /// What is allowed, but probably not meant.
+    #[serde(skip)]
+    pub warnings: Vec<Finding>,
+}
+
+fn default_listen() -> Address {
+    Address(SocketAddr::from(([127, 0, 0, 1], 8080)))
+}
+
+fn default_data_dir() -> PathBuf {
+    "anteroom-data".into()
+}
+
+impl Config {
+    /// A file that the configuration names: relative paths start at the configuration's own folder.
+    pub fn file(&self, path: &Path) -> PathBuf {
+        self.folder.join(path)
+    }
+
+    /// Whether anything here keeps state in Redis.
+    pub fn needs_store(&self) -> bool {
+        !self.rooms.is_empty()
+            || !self.sales.is_empty()
+            || !self.sale_templates.is_empty()
+            || self.limits.values().any(limit::LimitConfig::needs_store)
+    }
+
+    /// Checks what the types alone cannot.
+    fn validate(&self, findings: &mut Findings) {
+        findings.names("upstreams", self.upstreams.keys());
+        findings.names("limits", self.limits.keys());
+        findings.names("rooms", self.rooms.keys());
+        findings.names("sales", self.sales.keys());
+        findings.names("sale_templates", self.sale_templates.keys());
+        let sections = [
+            server::validate,
+            admin::validate,
+            redis::validate,
+            jwt::validate,
+            cors::validate,
+            deny::validate,
+            upstream::validate,
+            limit::validate,
+            room::validate,
+            page::validate,
+            sale::validate,
+            route::validate,
+            stock::validate,
+        ];
+        for validate in sections {
+            validate(self, findings);
+        }
+    }
+}

@@ -1,0 +1,2 @@
+//! Typed scripts.
+// SEAM(room)

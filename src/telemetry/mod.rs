@@ -1,0 +1,3 @@
+//! Logs, and what every part's metrics share.
+
+pub mod log;

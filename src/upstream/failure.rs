@@ -1,0 +1,43 @@
+//! Why a backend gave no answer, and whether it may have acted all the same.
+
+use std::time::Duration;
+
+use super::BodyError;
+use crate::domain::{Code, Refusal};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the backend is at its max_in_flight")]
+    Shed,
+    #[error("no server could be reached: {0}")]
+    Unreachable(String),
+    #[error("the connection broke before an answer: {0}")]
+    Broken(String),
+    #[error("no answer came in time")]
+    TimedOut,
+    #[error("the client's body failed: {0}")]
+    RequestBody(BodyError),
+}
+
+impl Failure {
+    /// False only when no byte of the request left the gateway.
+    pub fn may_have_arrived(&self) -> bool {
+        !matches!(self, Self::Shed | Self::Unreachable(_))
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Shed => {
+                Self::new(Code::Unavailable, "The service is busy.").retry_after(Duration::from_secs(1))
+            }
+            Failure::Unreachable(_) => Self::new(Code::UpstreamFailed, "The service could not be reached."),
+            Failure::Broken(_) => {
+                Self::new(Code::UpstreamFailed, "The service ended the connection without an answer.")
+            }
+            Failure::TimedOut => Self::new(Code::UpstreamTimeout, "The service did not answer in time."),
+            Failure::RequestBody(error) => error.into(),
+        }
+    }
+}

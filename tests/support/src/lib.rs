@@ -1,0 +1,4 @@
+//! Real gateways, Redis servers and backends for tests.
+// SEAM(kit)
+
+pub mod redis;

@@ -1,0 +1,2 @@
+//! Real Redis servers.
+// SEAM(store)
