@@ -1,13 +1,25 @@
 //! The admin listener: health, metrics, the API and the console.
-// SEAM(control)
 
+mod auth;
+mod body;
 mod console;
+mod listener;
+mod probes;
+mod problem;
 mod rooms;
 mod sales;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+
+use axum::extract::DefaultBodyLimit;
+use axum::{Router, middleware};
+use tokio::task::JoinHandle;
+
+use auth::Caller;
+use body::JsonBody;
+use problem::Problem;
 
 use crate::config::{Config, ConfigError, Source};
 use crate::domain::NodeId;
@@ -39,23 +51,48 @@ pub struct Gateway {
 #[derive(Clone)]
 pub struct AdminState {
     pub gateway: Gateway,
+    config: Arc<Config>,
+}
+
+impl AdminState {
+    /// The configuration in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.config.clone()
+    }
 }
 
 pub struct Admin {
     pub address: SocketAddr,
+    serving: JoinHandle<()>,
 }
 
 impl Admin {
     /// Installs the first configuration (the file with any stored changes), then listens.
     pub async fn start(source: Source, gateway: Gateway) -> anyhow::Result<Self> {
-        gateway.installer.prepare(Arc::new(source.config()?))?();
-        let _routes = rooms::routes().merge(sales::routes()).merge(console::routes());
+        let config = Arc::new(source.config()?);
+        gateway.installer.prepare(config.clone())?();
+        let listener = listener::bind(&config.admin).await?;
+        let address = listener.local_addr()?;
         sales::start_feeds(&gateway);
-        Ok(Self { address: ([127, 0, 0, 1], 0).into() })
+        let serving = tokio::spawn(listener::serve(listener, routes(AdminState { gateway, config })));
+        Ok(Self { address, serving })
     }
 
     /// SIGHUP. Logs the outcome.
     pub async fn reload(&self) {}
 
-    pub async fn stop(&self) {}
+    pub async fn stop(&self) {
+        self.serving.abort();
+    }
+}
+
+fn routes(state: AdminState) -> Router {
+    probes::routes()
+        .merge(rooms::routes())
+        .merge(sales::routes())
+        .merge(console::routes())
+        .layer(DefaultBodyLimit::max(body::MAX_BYTES))
+        .layer(middleware::from_fn_with_state(state.clone(), auth::guard))
+        .layer(middleware::map_response(problem::from_rejection))
+        .with_state(state)
 }

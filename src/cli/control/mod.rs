@@ -1,6 +1,9 @@
 //! init, status, set, unset, history, rollback and completions; and the admin client that other commands share.
 // SEAM(control)
 
+pub mod client;
+pub mod output;
+
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]

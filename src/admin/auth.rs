@@ -1,0 +1,83 @@
+//! Who is calling, and whether they may.
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use http::header::{AUTHORIZATION, CACHE_CONTROL};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, StatusCode};
+use ring::digest::{SHA256, digest};
+use serde::Serialize;
+use subtle::ConstantTimeEq;
+
+use super::{AdminState, Problem};
+use crate::config::admin::{AdminConfig, Role};
+
+/// The holder of a valid token. Any handler under /v1 can take it as an argument.
+#[derive(Clone, Debug, Serialize)]
+pub struct Caller {
+    pub name: String,
+    pub role: Role,
+}
+
+impl Caller {
+    /// `action` completes "… needs the admin role".
+    pub fn require(&self, role: Role, action: &str) -> Result<(), Problem> {
+        if self.role >= role {
+            return Ok(());
+        }
+        let detail = format!("{action} needs the {role} role, and `{}` has {}.", self.name, self.role);
+        Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", detail))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Problem> {
+        head.extensions.get().cloned().ok_or_else(|| unauthenticated("This route needs a token."))
+    }
+}
+
+/// Under /v1, reading needs a viewer and anything else an operator. Handlers may ask for more.
+pub(super) async fn guard(
+    State(state): State<AdminState>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    if request.uri().path().split('/').nth(1) != Some("v1") {
+        return Ok(next.run(request).await);
+    }
+    let caller = identify(&state.config().admin, request.headers())?;
+    if !request.method().is_safe() {
+        caller.require(Role::Operator, "Making a change")?;
+    }
+    request.extensions_mut().insert(caller);
+    let mut response = next.run(request).await;
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
+}
+
+fn identify(admin: &AdminConfig, headers: &HeaderMap) -> Result<Caller, Problem> {
+    if admin.grants().next().is_none() {
+        return Err(unauthenticated(
+            "This gateway has no admin token, so its API is closed. Set `admin.token`.",
+        ));
+    }
+    let offered = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or_else(|| unauthenticated("Send `Authorization: Bearer` and an admin token."))?;
+    // Digests have one length, so the comparison's time tells nothing about a token.
+    let offered = digest(&SHA256, offered.1.trim().as_bytes());
+    admin
+        .grants()
+        .find(|(_, token, _)| digest(&SHA256, token.as_bytes()).as_ref().ct_eq(offered.as_ref()).into())
+        .map(|(name, _, role)| Caller { name: name.to_owned(), role })
+        .ok_or_else(|| unauthenticated("The token is not one of this gateway's."))
+}
+
+fn unauthenticated(detail: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail)
+}
