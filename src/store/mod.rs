@@ -1,119 +1,118 @@
 //! The only user of the redis crate: connections, batching, keys and typed scripts.
-// SEAM(store)
+//!
+//! A script may be sent twice, so it must be safe to run twice. It never starts after its call has failed.
 
 pub mod control;
 pub mod limit;
 pub mod room;
 pub mod stock;
 
-use std::future::Future;
+mod batcher;
+mod error;
+mod keys;
+mod link;
+mod per_thread;
+mod private;
+mod script;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::{FromRedisValue, ToRedisArgs};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::batcher::{Batch, Batcher};
+pub use self::error::StoreError;
+pub use self::keys::Keys;
+use self::link::{Call, Link, Locator};
+use self::private::PrivateRedis;
+pub use self::script::Script;
+pub(crate) use self::script::script;
 use crate::config::Config;
+use crate::config::redis::DEFAULT_PREFIX;
 
-/// A Lua script made of files under lua/, in order.
-pub struct Script {
-    pub(crate) source: &'static str,
-}
-
-/// `static JOIN: Script = script!("lib/clock.lua", "room/join.lua");`
-macro_rules! script {
-    ($($file:literal),+ $(,)?) => {
-        $crate::store::Script {
-            source: concat!($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $file)), "\n"),+),
-        }
-    };
-}
-pub(crate) use script;
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct StoreError {
-    cause: String,
-}
-
-impl StoreError {
-    /// False only when the script certainly did not run.
-    pub fn may_have_run(&self) -> bool {
-        true
-    }
-}
+/// Each write to the private Redis waits for a disk, and there is no other server to turn to.
+const PRIVATE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub struct Store {}
+pub struct Store {
+    prefix: Arc<str>,
+    open: Option<Arc<Open>>,
+}
+
+struct Open {
+    link: Arc<Link>,
+    watcher: AbortOnDropHandle<()>,
+    private: Option<PrivateRedis>,
+}
 
 impl Store {
-    /// Connects, or starts the private Redis. With no `[redis]` and no `config.needs_store()` it is absent.
-    pub async fn open(_config: &Config) -> anyhow::Result<Self> {
-        Ok(Self {})
+    /// Waits for Redis, or starts the private one. With no `[redis]` and nothing that needs one, the store
+    /// is absent. Call it on the control runtime.
+    pub async fn open(config: &Config) -> anyhow::Result<Self> {
+        let prefix = config.redis.as_ref().map_or(DEFAULT_PREFIX, |redis| &redis.prefix);
+        let (locator, timeout, replicas, private) = match &config.redis {
+            Some(redis) => (Locator::new(config, redis)?, redis.timeout.0, redis.wait_replicas, None),
+            None if config.needs_store() => {
+                let private = PrivateRedis::start(&config.data_dir).await?;
+                (Locator::Fixed(private.dialer.clone()), PRIVATE_TIMEOUT, 0, Some(private))
+            }
+            None => return Ok(Self { prefix: prefix.into(), open: None }),
+        };
+        let (link, watcher) = Link::open(locator, timeout, replicas, format!("{prefix}:format")).await?;
+        Ok(Self { prefix: prefix.into(), open: Some(Arc::new(Open { link, watcher, private })) })
     }
 
     pub fn is_present(&self) -> bool {
-        false
+        self.open.is_some()
+    }
+
+    /// Whether every primary answers. It asks nothing of Redis.
+    pub fn is_up(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.link.is_up())
     }
 
     /// True only for a private Redis whose data this process created.
     pub fn is_new_private(&self) -> bool {
-        false
+        self.open.as_ref().and_then(|open| open.private.as_ref()).is_some_and(|private| private.is_new)
     }
 
-    pub fn keys(&self, _kind: &str, _name: &str) -> Keys {
-        Keys {}
+    pub fn keys(&self, kind: &str, name: &str) -> Keys {
+        Keys::new(&self.prefix, kind, name)
     }
 
-    /// `args` may be a tuple or a `Vec` of anything that the redis crate can write.
-    pub async fn run<T: redis::FromRedisValue>(
-        &self,
-        _script: &'static Script,
-        _keys: &[String],
-        _args: impl redis::ToRedisArgs + Send + Sync,
-    ) -> Result<T, StoreError> {
-        Err(StoreError { cause: "no Redis".into() })
-    }
-
-    /// As `run`, and then waits for `redis.wait_replicas`.
-    pub async fn run_replicated<T: redis::FromRedisValue>(
+    /// Runs a script where its first key lives. `args` may be a tuple or a `Vec` of anything that the redis
+    /// crate can write. While Redis is known to be down, it fails at once.
+    pub async fn run<T: FromRedisValue>(
         &self,
         script: &'static Script,
         keys: &[String],
-        args: impl redis::ToRedisArgs + Send + Sync,
+        args: impl ToRedisArgs + Send + Sync,
     ) -> Result<T, StoreError> {
-        self.run(script, keys, args).await
+        self.link()?.call(Call { script, command: script.command(keys, args), replicas: 0 }).await
     }
 
-    pub async fn close(&self) {}
-}
-
-/// The keys of one room, sale or limit, under one hash tag.
-#[derive(Clone)]
-pub struct Keys {}
-
-impl Keys {
-    pub fn key(&self, _part: &str) -> String {
-        String::new()
-    }
-}
-
-/// One script call for many requests.
-pub trait Batch: Send + Sync + 'static {
-    type Item: Send + 'static;
-    type Outcome: Send + 'static;
-
-    /// One outcome per item, in order.
-    fn run(
+    /// As `run`, and then waits for `redis.wait_replicas`.
+    pub async fn run_replicated<T: FromRedisValue>(
         &self,
-        items: Vec<Self::Item>,
-    ) -> impl Future<Output = Result<Vec<Self::Outcome>, StoreError>> + Send;
-}
-
-/// Group commit: what arrives while a call is in flight goes together in the next.
-pub struct Batcher<B: Batch>(B);
-
-impl<B: Batch> Batcher<B> {
-    pub fn new(batch: B, _max_batch: usize) -> Self {
-        Self(batch)
+        script: &'static Script,
+        keys: &[String],
+        args: impl ToRedisArgs + Send + Sync,
+    ) -> Result<T, StoreError> {
+        let link = self.link()?;
+        link.call(Call { script, command: script.command(keys, args), replicas: link.replicas }).await
     }
 
-    pub async fn submit(&self, item: B::Item) -> Result<B::Outcome, StoreError> {
-        self.0.run(vec![item]).await?.pop().ok_or(StoreError { cause: "no outcome".into() })
+    /// Stops the private Redis, and waits for it to end.
+    pub async fn close(&self) {
+        let Some(open) = &self.open else { return };
+        open.watcher.abort();
+        if let Some(private) = &open.private {
+            private.stop().await;
+        }
+    }
+
+    fn link(&self) -> Result<&Link, StoreError> {
+        self.open.as_ref().map(|open| &*open.link).ok_or(StoreError::Absent)
     }
 }

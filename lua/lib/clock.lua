@@ -1,0 +1,5 @@
+-- Redis's clock, which every gateway shares, in milliseconds since the Unix epoch.
+local function now_ms()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end

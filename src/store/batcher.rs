@@ -1,0 +1,188 @@
+//! Group commit: what arrives while a call is in flight goes together in the next, with no timer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::store::per_thread::ThreadLocal;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::StoreError;
+
+/// Per thread. Past either limit an item is refused as `Overloaded`, and never sent.
+const MAX_WAITING: usize = 32_768;
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+/// One script call for many requests.
+pub trait Batch: Send + Sync + 'static {
+    type Item: Send + 'static;
+    type Outcome: Send + 'static;
+
+    /// One outcome per item, in order.
+    fn run(
+        &self,
+        items: Vec<Self::Item>,
+    ) -> impl Future<Output = Result<Vec<Self::Outcome>, StoreError>> + Send;
+}
+
+/// Each thread has its own queue and its own call in flight, so no thread wakes another. Items from one
+/// thread run in the order of their submission. An idle batcher has no task.
+pub struct Batcher<B: Batch> {
+    batch: Arc<B>,
+    max_batch: usize,
+    queues: ThreadLocal<Arc<Mutex<Queue<B>>>>,
+}
+
+struct Queue<B: Batch> {
+    waiting: VecDeque<Waiting<B>>,
+    has_driver: bool,
+}
+
+type Reply<B> = oneshot::Sender<Result<<B as Batch>::Outcome, StoreError>>;
+
+struct Waiting<B: Batch> {
+    item: B::Item,
+    reply: Reply<B>,
+    since: Instant,
+}
+
+impl<B: Batch> Batcher<B> {
+    pub fn new(batch: B, max_batch: usize) -> Self {
+        Self { batch: Arc::new(batch), max_batch: max_batch.max(1), queues: ThreadLocal::new() }
+    }
+
+    /// Queues the item at once. It is sent even if the returned future is dropped.
+    pub fn submit(&self, item: B::Item) -> impl Future<Output = Result<B::Outcome, StoreError>> + use<B> {
+        let (reply, answer) = oneshot::channel();
+        self.enqueue(Waiting { item, reply, since: Instant::now() });
+        async { answer.await.unwrap_or(Err(StoreError::NoAnswer)) }
+    }
+
+    fn enqueue(&self, waiting: Waiting<B>) {
+        let shared =
+            self.queues.get_or(|| Arc::new(Queue { waiting: VecDeque::new(), has_driver: false }.into()));
+        let mut queue = shared.lock();
+        if queue.waiting.len() >= MAX_WAITING {
+            return refuse::<B>(waiting.reply);
+        }
+        queue.waiting.push_back(waiting);
+        if !std::mem::replace(&mut queue.has_driver, true) {
+            drop(queue);
+            let driver = Driver {
+                batch: self.batch.clone(),
+                max_batch: self.max_batch,
+                queue: shared.clone(),
+                retired: false,
+            };
+            tokio::spawn(driver.run());
+        }
+    }
+}
+
+/// Sends one queue's batches until it is empty. It is a task of its own, so no caller can cancel it.
+struct Driver<B: Batch> {
+    batch: Arc<B>,
+    max_batch: usize,
+    queue: Arc<Mutex<Queue<B>>>,
+    retired: bool,
+}
+
+impl<B: Batch> Driver<B> {
+    async fn run(mut self) {
+        while let Some((items, replies)) = self.next_batch() {
+            let mut outcomes = self.batch.run(items).await.and_then(|outcomes| {
+                let complete = outcomes.len() == replies.len();
+                complete
+                    .then(|| outcomes.into_iter())
+                    .ok_or_else(|| StoreError::unexpected("not one outcome per item"))
+            });
+            for reply in replies {
+                let outcome = match &mut outcomes {
+                    Ok(outcomes) => outcomes.next().ok_or(StoreError::NoAnswer),
+                    Err(error) => Err(error.clone()),
+                };
+                reply.send(outcome).ok();
+            }
+        }
+    }
+
+    fn next_batch(&mut self) -> Option<(Vec<B::Item>, Vec<Reply<B>>)> {
+        let mut queue = self.queue.lock();
+        while let Some(stale) = queue.waiting.pop_front_if(|first| first.since.elapsed() > MAX_WAIT) {
+            refuse::<B>(stale.reply);
+        }
+        let size = queue.waiting.len().min(self.max_batch);
+        (queue.has_driver, self.retired) = (size > 0, size == 0);
+        (size > 0).then(|| queue.waiting.drain(..size).map(|waiting| (waiting.item, waiting.reply)).unzip())
+    }
+}
+
+/// After a panic, or when its runtime ends, nobody is left waiting.
+impl<B: Batch> Drop for Driver<B> {
+    fn drop(&mut self) {
+        if !self.retired {
+            let mut queue = self.queue.lock();
+            queue.has_driver = false;
+            queue.waiting.drain(..).for_each(|waiting| refuse::<B>(waiting.reply));
+        }
+    }
+}
+
+fn refuse<B: Batch>(reply: Reply<B>) {
+    reply.send(Err(StoreError::Overloaded)).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    /// Doubles each number, and fails a batch that holds a 0.
+    #[derive(Default)]
+    struct Doubler(Mutex<Vec<Vec<usize>>>);
+
+    impl Batch for Doubler {
+        type Item = usize;
+        type Outcome = usize;
+
+        async fn run(&self, items: Vec<usize>) -> Result<Vec<usize>, StoreError> {
+            self.0.lock().push(items.clone());
+            tokio::task::yield_now().await;
+            items
+                .iter()
+                .map(|item| if *item == 0 { Err(StoreError::NoAnswer) } else { Ok(item * 2) })
+                .collect()
+        }
+    }
+
+    #[tokio::test]
+    async fn groups_in_order_and_fails_only_the_batch_that_failed() {
+        let batcher = Batcher::new(Doubler::default(), 2);
+        let outcomes = join_all([1, 2, 0, 4, 5].map(|item| batcher.submit(item))).await;
+        let outcomes: Vec<_> = outcomes.into_iter().map(Result::ok).collect();
+        assert_eq!(outcomes, [Some(2), Some(4), None, None, Some(10)]);
+        assert_eq!(*batcher.batch.0.lock(), [vec![1, 2], vec![0, 4], vec![5]]);
+        assert_eq!(batcher.submit(6).await.unwrap(), 12);
+    }
+
+    #[tokio::test]
+    async fn a_caller_that_leaves_cancels_nothing() {
+        let batcher = Batcher::new(Doubler::default(), 8);
+        drop(batcher.submit(1));
+        assert_eq!(batcher.submit(2).await.unwrap(), 4);
+        assert_eq!(*batcher.batch.0.lock(), [[1, 2]]);
+    }
+
+    #[tokio::test]
+    async fn never_sends_what_waited_too_long_or_did_not_fit() {
+        let batcher = Batcher::new(Doubler::default(), usize::MAX);
+        let (reply, stale) = oneshot::channel();
+        batcher.enqueue(Waiting { item: 0, reply, since: Instant::now() - 2 * MAX_WAIT });
+        let mut outcomes = join_all((1..=MAX_WAITING).map(|item| batcher.submit(item))).await;
+        assert!(!stale.await.unwrap().unwrap_err().may_have_run());
+        assert!(!outcomes.pop().unwrap().unwrap_err().may_have_run());
+        assert_eq!(batcher.batch.0.lock().concat(), Vec::from_iter(1..MAX_WAITING));
+    }
+}

@@ -1,0 +1,161 @@
+//! One script call's way to its primary, and what each failure means.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{Arg, Cmd, RedisError, RedisResult, Value};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::Link;
+use super::node::{Lane, Node};
+use crate::store::{Script, StoreError};
+
+/// The pause before asking again for a slot that is on the move.
+const MIGRATION_PAUSE: Duration = Duration::from_millis(20);
+/// `EVALSHA`, the digest and the number of keys come before the first key.
+const FIRST_KEY: usize = 3;
+
+/// A script with its keys and arguments, lacking only the deadline.
+pub struct Call {
+    pub script: &'static Script,
+    pub command: Cmd,
+    /// How many replicas must have the script's writes.
+    pub replicas: u32,
+}
+
+/// A call on its way. It may be sent more than once, which every script must bear.
+pub struct Attempt<'a> {
+    link: &'a Link,
+    call: &'a Call,
+    /// Whether a copy went out and was not refused.
+    may_have_run: bool,
+}
+
+impl Call {
+    fn first_key(&self) -> &[u8] {
+        match self.command.args_iter().nth(FIRST_KEY) {
+            Some(Arg::Simple(key)) => key,
+            _ => &[],
+        }
+    }
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(link: &'a Link, call: &'a Call) -> Self {
+        Self { link, call, may_have_run: false }
+    }
+
+    pub async fn run(mut self) -> Result<Value, StoreError> {
+        let patience = Instant::now() + self.link.timeout;
+        loop {
+            let node = self.link.routes.load().node_for(self.call.first_key());
+            let node = node.ok_or_else(|| self.unavailable())?;
+            let error = match self.on(&node).await? {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            match error.code() {
+                Some("MOVED" | "ASK" | "TRYAGAIN" | "LATE") => self.link.doubt.notify_one(),
+                Some("READONLY" | "LOADING" | "MASTERDOWN" | "CLUSTERDOWN" | "BUSY") | None => {
+                    return Err(self.give_up_on(&node, &error));
+                }
+                Some(_) => return Err(StoreError::Failed(error.to_string().into())),
+            }
+            if Instant::now() >= patience {
+                return Err(self.unavailable());
+            }
+            sleep(MIGRATION_PAUSE).await;
+        }
+    }
+
+    /// The outer error is final. The inner one is Redis's, or the connection's.
+    async fn on(&mut self, node: &Node) -> Result<RedisResult<Value>, StoreError> {
+        let lane = node.lane();
+        let turn = timeout(self.link.timeout, lane.turns.acquire()).await;
+        if !node.is_up() || (turn.is_err() && self.may_have_run) {
+            return Err(self.unavailable());
+        }
+        let _turn = turn.map_err(|_| StoreError::Overloaded)?;
+        let deadline = Instant::now() + self.link.timeout;
+        let mut command = self.call.command.clone();
+        command.arg(node.clock.at(deadline));
+        match timeout_at(deadline, self.deliver(node, lane, &command)).await {
+            Ok(Ok((_, replicas))) if replicas < self.call.replicas => Err(StoreError::NotReplicated),
+            Ok(answer) => Ok(answer.map(|(value, _)| value)),
+            Err(_) => Err(self.give_up_on(node, &"no answer within redis.timeout")),
+        }
+    }
+
+    /// A connection that was closed, perhaps long ago for being idle, is replaced once.
+    async fn deliver(&mut self, node: &Node, lane: &Lane, command: &Cmd) -> RedisResult<(Value, u32)> {
+        match self.send(node, lane, command).await {
+            Err(error) if error.is_connection_dropped() => self.send(node, lane, command).await,
+            answer => answer,
+        }
+    }
+
+    /// Returns the script's answer, and how many replicas are known to have its writes.
+    async fn send(&mut self, node: &Node, lane: &Lane, command: &Cmd) -> RedisResult<(Value, u32)> {
+        if self.call.replicas > 0 {
+            return Box::pin(self.send_and_wait(node, lane, command)).await;
+        }
+        let shared = lane.shared(&node.dialer).await?;
+        let answer = self.evaluate(&mut Arc::unwrap_or_clone(shared.clone()), command).await;
+        if answer.as_ref().is_err_and(RedisError::is_connection_dropped) {
+            lane.discard(&shared).await;
+        }
+        Ok((answer?, 0))
+    }
+
+    async fn send_and_wait(&mut self, node: &Node, lane: &Lane, command: &Cmd) -> RedisResult<(Value, u32)> {
+        let spare = lane.spare.lock().pop();
+        let mut connection = match spare {
+            Some(connection) => connection,
+            None => node.dialer.connect().await?,
+        };
+        // Spare connections tend to be closed together, so one failure drops them all.
+        let value =
+            self.evaluate(&mut connection, command).await.inspect_err(|_| lane.spare.lock().clear())?;
+        // WAIT covers only this connection's writes, and a repeated script writes nothing. One more
+        // write, under the same hash tag, makes it cover everything so far.
+        let fence = [self.call.first_key(), b":fence"].concat();
+        let wait_ms = u64::try_from(self.link.timeout.as_millis() / 2).unwrap_or(u64::MAX).max(1);
+        let mut wait = redis::pipe();
+        wait.pset_ex(fence, "", wait_ms).ignore().cmd("WAIT").arg(self.call.replicas).arg(wait_ms);
+        let (replicas,) = wait.query_async(&mut connection).await?;
+        lane.spare.lock().push(connection);
+        Ok((value, replicas))
+    }
+
+    async fn evaluate(
+        &mut self,
+        connection: &mut MultiplexedConnection,
+        command: &Cmd,
+    ) -> RedisResult<Value> {
+        let before = std::mem::replace(&mut self.may_have_run, true);
+        let mut answer = connection.send_packed_command(command).await?;
+        if matches!(&answer, Value::ServerError(error) if error.code() == "NOSCRIPT") {
+            // EVAL runs the script and caches it in one step, which no SCRIPT FLUSH can come between.
+            answer = connection.send_packed_command(&self.call.script.with_source(command)).await?;
+        }
+        match answer {
+            Value::ServerError(error) => {
+                // Refusals come before any write. `run` reports the other errors as `Failed`.
+                self.may_have_run = before;
+                Err(error.into())
+            }
+            value => Ok(value),
+        }
+    }
+
+    fn give_up_on(&self, node: &Node, cause: &dyn std::fmt::Display) -> StoreError {
+        node.trip(cause);
+        self.link.doubt.notify_one();
+        self.unavailable()
+    }
+
+    fn unavailable(&self) -> StoreError {
+        if self.may_have_run { StoreError::NoAnswer } else { StoreError::Unavailable }
+    }
+}

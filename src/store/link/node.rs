@@ -1,0 +1,120 @@
+//! One primary: its breaker, its clock, and each thread's connections to it.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::store::per_thread::ThreadLocal;
+use parking_lot::Mutex;
+use redis::aio::MultiplexedConnection;
+use redis::{ErrorKind, FromRedisValue, RedisResult, Value};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::clock::RedisClock;
+use super::dial::{Dialer, within};
+
+/// The most calls that one thread has in flight on one primary. More wait their turn, unsent.
+const CALLS_IN_FLIGHT: usize = 64;
+
+/// A primary that answered. Its breaker opens once and for all: the watcher then makes a new `Node`,
+/// so that no connection outlives the trouble.
+pub struct Node {
+    pub dialer: Dialer,
+    pub clock: RedisClock,
+    /// The watcher's own connection.
+    pub probe: MultiplexedConnection,
+    tripped: AtomicBool,
+    lanes: ThreadLocal<Lane>,
+}
+
+/// One thread's connections. Its own runtime drives them, so a call wakes no other thread.
+pub struct Lane {
+    pub turns: Semaphore,
+    shared: tokio::sync::Mutex<Option<Arc<MultiplexedConnection>>>,
+    /// `WAIT` blocks its connection, so each such call takes one for itself.
+    pub spare: Mutex<Vec<MultiplexedConnection>>,
+}
+
+/// What a server says about itself in answer to `HELLO`, which every ACL user may send.
+pub struct Greeting(HashMap<String, Value>);
+
+impl Greeting {
+    pub fn get(&self, field: &str) -> Option<String> {
+        String::from_redis_value_ref(self.0.get(field)?).ok()
+    }
+}
+
+impl Node {
+    pub async fn open(dialer: Dialer, timeout: Duration) -> RedisResult<(Self, Greeting)> {
+        let probe = within(timeout, dialer.connect()).await?;
+        let (clock, lanes) = (RedisClock::new(), ThreadLocal::new());
+        let node = Self { dialer, clock, probe, tripped: AtomicBool::new(false), lanes };
+        let greeting = node.check(timeout).await?;
+        Ok((node, greeting))
+    }
+
+    /// Confirms that the server is a primary that has loaded its data, and reads its clock.
+    pub async fn check(&self, timeout: Duration) -> RedisResult<Greeting> {
+        let mut probe = self.probe.clone();
+        let ask = async {
+            let greeting = Greeting(redis::cmd("HELLO").query_async(&mut probe).await?);
+            if greeting.get("role").is_some_and(|role| role == "replica") {
+                return Err((ErrorKind::Client, "it is a replica").into());
+            }
+            if greeting.get("mode").is_some_and(|mode| mode == "sentinel") {
+                let advice = "it is a Sentinel: name it under redis.sentinel";
+                return Err((ErrorKind::InvalidClientConfig, advice).into());
+            }
+            // Unlike the other two commands, PING is refused while the data loads.
+            redis::cmd("PING").exec_async(&mut probe).await?;
+            let asked = Instant::now();
+            let (seconds, micros): (i64, i64) = redis::cmd("TIME").query_async(&mut probe).await?;
+            self.clock.observe(
+                asked,
+                Instant::now(),
+                seconds.saturating_mul(1000).saturating_add(micros / 1000),
+            );
+            Ok(greeting)
+        };
+        within(timeout, ask).await
+    }
+
+    pub fn is_up(&self) -> bool {
+        !self.tripped.load(Relaxed)
+    }
+
+    /// Opens the breaker.
+    pub fn trip(&self, cause: &dyn Display) {
+        if !self.tripped.swap(true, Relaxed) {
+            super::metrics::BREAKER_TRIPS.inc();
+            tracing::warn!(address = self.dialer.address(), %cause, "lost Redis");
+        }
+    }
+
+    pub fn lane(&self) -> &Lane {
+        self.lanes.get_or(|| Lane {
+            turns: Semaphore::new(CALLS_IN_FLIGHT),
+            shared: tokio::sync::Mutex::default(),
+            spare: Mutex::default(),
+        })
+    }
+}
+
+impl Lane {
+    /// The connection that this thread's calls share.
+    pub async fn shared(&self, dialer: &Dialer) -> RedisResult<Arc<MultiplexedConnection>> {
+        let mut shared = self.shared.lock().await;
+        match &*shared {
+            Some(connection) => Ok(connection.clone()),
+            None => Ok(shared.insert(Arc::new(dialer.connect().await?)).clone()),
+        }
+    }
+
+    /// Drops a shared connection that broke, unless another call has already replaced it.
+    pub async fn discard(&self, broken: &Arc<MultiplexedConnection>) {
+        self.shared.lock().await.take_if(|current| Arc::ptr_eq(current, broken));
+    }
+}

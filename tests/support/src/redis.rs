@@ -1,2 +1,0 @@
-//! Real Redis servers.
-// SEAM(store)
