@@ -1,31 +1,168 @@
-//! The pages that fans see.
-// SEAM(web)
+//! The pages that fans see. Each is one response, with its style and script inside it.
 
+mod bundle;
+mod document;
+mod language;
+mod look;
+mod view;
+
+use std::collections::HashMap;
+
+use http::header::{self, HeaderName, HeaderValue};
+use http::{Method, Uri};
+use minijinja::{HtmlEscape, Value, context};
+
+use self::bundle::Bundle;
+use self::document::Document;
+use self::language::Language;
+use self::look::{Kind, Look};
 use super::{Response, Visit};
+use crate::config::page::PageConfig;
 use crate::config::{Config, ConfigError};
-use crate::domain::Refusal;
+use crate::domain::{Code, Refusal};
 
-pub struct Pages {}
+pub struct Pages {
+    rooms: HashMap<String, Look>,
+    /// For routes without a room.
+    plain: Look,
+}
 
 impl Pages {
     /// Reads files only: `check` calls it, with no runtime.
-    pub fn load(_config: &Config) -> Result<Self, ConfigError> {
-        Ok(Self {})
+    pub fn load(config: &Config) -> Result<Self, ConfigError> {
+        let load = |(name, page): (&String, _)| Ok((name.clone(), Look::load(name, page, config)?));
+        Ok(Self {
+            rooms: config
+                .rooms
+                .iter()
+                .map(|(name, room)| load((name, &room.page)))
+                .collect::<Result<_, _>>()?,
+            plain: Look::load("", &PageConfig::default(), config)?,
+        })
     }
 
     /// The waiting page for a status that serialises as the fan API's. The caller sets the HTTP status,
     /// `Retry-After`, `Cache-Control` and the cookie.
-    pub fn waiting(&self, _room: &str, _status: &impl serde::Serialize, _visit: &Visit<'_>) -> Response {
-        Response::default()
+    pub fn waiting(&self, room: &str, status: &impl serde::Serialize, visit: &Visit<'_>) -> Response {
+        let look = self.look(Some(room));
+        let (language, back) = (language(look, visit), way_back(visit));
+        let json = serde_json::to_string(status).unwrap_or_default();
+        let read: view::Status = serde_json::from_str(&json).unwrap_or_default();
+        let mut words = read.words(language.text());
+        if look.has_own(Kind::Waiting) {
+            words = context! { room, status, ..words };
+        }
+        let mut page = Document::new(accepts_gzip(visit));
+        let policy = look.render(Kind::Waiting, language, words, &mut page);
+
+        let without_script = match (read.view(), &back) {
+            ("checking", _) => format!("<p>{}</p>", language.text().refusal.get("needs_script")),
+            (_, back) => {
+                let url = back.as_ref().map(|back| format!(";url={}", HtmlEscape(back))).unwrap_or_default();
+                format!(r#"<meta http-equiv="refresh" content="{}{url}">"#, read.refresh_seconds())
+            }
+        };
+        // With no `<` in it, nothing in the JSON can end its element.
+        let boot = format!(r#"{{"room":"{room}","back":{},"status":{json}}}"#, serde_json::json!(back))
+            .replace('<', "\\u003c");
+        page.text(&format!(
+            r#"<noscript>{without_script}</noscript><script type="application/json" id="anteroom">{boot}</script>"#
+        ));
+        page.piece(&Bundle::of(language).closing);
+        html(page, language, policy)
     }
 
     /// Any other refusal, in the look of the route's room. The caller sets the same as above.
-    pub fn refusal(&self, _refusal: &Refusal, _visit: &Visit<'_>) -> Response {
-        Response::default()
+    pub fn refusal(&self, refusal: &Refusal, visit: &Visit<'_>) -> Response {
+        let look = self.look(visit.route.and_then(|route| route.config.room.as_deref()));
+        let language = language(look, visit);
+        let back = way_back(visit).or_else(|| (refusal.code == Code::NoRoute).then(|| "/".to_owned()));
+        let words = view::refusal_words(refusal, language.text(), back.as_deref());
+        let words = context! { request_id => Value::from(visit.id.to_string()), ..words };
+        let mut page = Document::new(accepts_gzip(visit));
+        let policy = look.render(Kind::Refusal, language, words, &mut page);
+        page.text("</body></html>");
+        html(page, language, policy)
     }
 
     /// `name` follows `/_anteroom/`.
-    pub fn asset(&self, _name: &str, _visit: &Visit<'_>) -> Option<Response> {
-        None
+    pub fn asset(&self, name: &str, visit: &Visit<'_>) -> Option<Response> {
+        if !is_read(visit) {
+            return None;
+        }
+        if name == "client.js" {
+            let language = language(&self.plain, visit);
+            let mut script = Document::new(accepts_gzip(visit));
+            script.piece(&Bundle::of(language).client_script);
+            let mut response = negotiated(script, language, "text/javascript; charset=utf-8");
+            set(&mut response, header::CACHE_CONTROL, "public, max-age=3600");
+            return Some(response);
+        }
+        let (media_type, image) = self.rooms.get(name.strip_prefix("logos/")?)?.logo_file.as_ref()?;
+        let mut response = Response::new(image.clone().into());
+        set(&mut response, header::CONTENT_TYPE, media_type);
+        // The page names it with a hash of its bytes.
+        set(&mut response, header::CACHE_CONTROL, "public, max-age=86400");
+        // An SVG opened by itself could run scripts on the shop's origin.
+        set(&mut response, header::CONTENT_SECURITY_POLICY, "sandbox");
+        Some(response)
     }
+
+    fn look(&self, room: Option<&str>) -> &Look {
+        room.and_then(|room| self.rooms.get(room)).unwrap_or(&self.plain)
+    }
+}
+
+fn html(page: Document, language: Language, policy: HeaderValue) -> Response {
+    let mut response = negotiated(page, language, "text/html; charset=utf-8");
+    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
+    response
+}
+
+fn negotiated(document: Document, language: Language, media_type: &'static str) -> Response {
+    let gzip = document.is_gzip();
+    let mut response = Response::new(document.finish().into());
+    set(&mut response, header::CONTENT_TYPE, media_type);
+    set(&mut response, header::CONTENT_LANGUAGE, language.tag());
+    set(&mut response, header::VARY, "Accept, Accept-Language, Accept-Encoding");
+    set(&mut response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    if gzip {
+        set(&mut response, header::CONTENT_ENCODING, "gzip");
+    }
+    response
+}
+
+fn set(response: &mut Response, name: HeaderName, value: &'static str) {
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+}
+
+fn request_header<'v>(visit: &'v Visit<'_>, name: HeaderName) -> &'v str {
+    visit.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn language(look: &Look, visit: &Visit<'_>) -> Language {
+    Language::accepted(request_header(visit, header::ACCEPT_LANGUAGE)).unwrap_or(look.language)
+}
+
+/// Browsers list it with no weight. Anything else gets the plain page, which is always right.
+fn accepts_gzip(visit: &Visit<'_>) -> bool {
+    request_header(visit, header::ACCEPT_ENCODING).split(',').any(|coding| coding.trim() == "gzip")
+}
+
+fn is_read(visit: &Visit<'_>) -> bool {
+    matches!(visit.head.method, Method::GET | Method::HEAD)
+}
+
+/// A form cannot be sent again for the fan, so they go back to the page that it was on, if that is on this site.
+fn way_back(visit: &Visit<'_>) -> Option<String> {
+    if is_read(visit) {
+        return None;
+    }
+    let host = request_header(visit, header::HOST);
+    let referer = request_header(visit, header::REFERER).parse::<Uri>().ok();
+    let here = referer.as_ref().filter(|uri| uri.authority().is_some_and(|authority| authority == host));
+    let path = here.and_then(Uri::path_and_query).map(|path| path.as_str());
+    // To a browser, `//x` and `/\x` name another site.
+    let local = |path: &&str| path.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']));
+    Some(path.filter(local).unwrap_or("/").to_owned())
 }

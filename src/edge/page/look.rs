@@ -1,0 +1,222 @@
+//! One room's `page` settings, made ready to render.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
+
+use bytes::Bytes;
+use http::HeaderValue;
+use minijinja::{AutoEscape, Environment, Value, context};
+use ring::digest::{SHA256, digest};
+
+use super::bundle::{Bundle, csp_hash, unindent};
+use super::document::Document;
+use super::language::{Language, PerLanguage};
+use crate::config::page::{Colour, Logo, PageConfig};
+use crate::config::{Config, ConfigError};
+
+const DEFAULT_ACCENT: Colour = Colour([0x4f, 0x46, 0xe5]);
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Waiting,
+    Refusal,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting.html",
+            Self::Refusal => "refusal.html",
+        }
+    }
+}
+
+pub struct Look {
+    pub language: Language,
+    pub logo_file: Option<(&'static str, Bytes)>,
+    title: Option<Value>,
+    logo: Value,
+    /// The icon and the configured colours, as HTML.
+    theme: Value,
+    theme_hash: String,
+    /// The operator's templates, under the names of the built-in ones that they replace.
+    own: Environment<'static>,
+    origins: String,
+    policies: PerLanguage<[OnceLock<HeaderValue>; 2]>,
+}
+
+impl Look {
+    pub fn load(room: &str, page: &PageConfig, config: &Config) -> Result<Self, ConfigError> {
+        let fail = |key: &str, cause: String| ConfigError::new(format!("rooms.{room}.page.{key}"), cause);
+        let language = page.language.as_ref().map_or(Ok(Language::default()), |tag| {
+            Language::for_tag(tag)
+                .ok_or_else(|| fail("language", format!("`{tag}` is not one of: {}", Language::tags())))
+        })?;
+        let mut origins: String = page.asset_origins.iter().map(|origin| format!(" {}", origin.0)).collect();
+        let (logo, logo_file) = match &page.logo {
+            None => (String::new(), None),
+            Some(Logo::Remote { url, origin }) => {
+                origins += &format!(" {}", origin.0);
+                (url.clone(), None)
+            }
+            Some(Logo::File { path, media_type }) => {
+                let image = read(&config.file(path)).map_err(|cause| fail("logo", cause))?;
+                let version = hex::encode(&digest(&SHA256, &image).as_ref()[..6]);
+                (format!("/_anteroom/logos/{room}?v={version}"), Some((*media_type, image.into())))
+            }
+        };
+        let (theme, theme_hash) = theme(page);
+        let mut look = Self {
+            language,
+            logo_file,
+            title: page.title.as_deref().filter(|title| !title.trim().is_empty()).map(Value::from),
+            logo: logo.into(),
+            theme: Value::from_safe_string(theme),
+            theme_hash,
+            own: environment(),
+            origins,
+            policies: PerLanguage::new(|_| Default::default()),
+        };
+        let templates = [
+            (Kind::Waiting, "template", &page.template),
+            (Kind::Refusal, "refusal_template", &page.refusal_template),
+        ];
+        for (kind, key, path) in templates {
+            if let Some(path) = path {
+                look.adopt(kind, &config.file(path)).map_err(|cause| fail(key, cause))?;
+            }
+        }
+        Ok(look)
+    }
+
+    fn adopt(&mut self, kind: Kind, path: &Path) -> Result<(), String> {
+        let name = path.display();
+        let source = String::from_utf8(read(path)?).map_err(|_| format!("{name} is not UTF-8"))?;
+        let source = source.trim_start_matches('\u{feff}').to_owned();
+        self.own.add_template_owned(kind.name(), source).map_err(|error| format!("{name}: {error}"))?;
+        let used = self.own.get_template(kind.name()).map(|template| template.undeclared_variables(false));
+        let known = |variable: &str| {
+            VARIABLES.contains(&variable) || self.own.globals().any(|(global, _)| global == variable)
+        };
+        match used.unwrap_or_default().iter().filter(|variable| !known(variable)).min() {
+            Some(unknown) => {
+                Err(format!("{name} uses `{unknown}`; the variables are: {}", VARIABLES.join(", ")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn has_own(&self, kind: Kind) -> bool {
+        self.own.templates().any(|(name, _)| name == kind.name())
+    }
+
+    /// Writes the page, short of its closing tags, and returns its Content-Security-Policy.
+    pub fn render(&self, kind: Kind, language: Language, values: Value, into: &mut Document) -> HeaderValue {
+        let bundle = Bundle::of(language);
+        let values = context! {
+            title => self.title.clone().unwrap_or_else(|| language.text().line.get("room").into()),
+            logo => self.logo.clone(),
+            theme => self.theme.clone(),
+            language => language.tag(),
+            text => bundle.phrases.clone(),
+            ..values
+        };
+        if self.has_own(kind) {
+            match self.own.get_template(kind.name()).and_then(|template| template.render(&values)) {
+                Ok(html) => {
+                    into.text(html.rsplit_once("</body>").map_or(&html, |(open, _)| open));
+                    return self.policy(language, true);
+                }
+                Err(error) => tracing::warn!(%error, "a page template failed, so the built-in page was sent"),
+            }
+        }
+        into.piece(&bundle.opening);
+        let html = BUILT_IN.get_template(kind.name()).and_then(|template| template.render(&values));
+        into.text(&html.unwrap_or_default());
+        self.policy(language, false)
+    }
+
+    /// An operator's template may bring its own styles and files. Inline scripts stay forbidden.
+    fn policy(&self, language: Language, own: bool) -> HeaderValue {
+        let build = || {
+            let Bundle { style_hash, script_hash, .. } = Bundle::of(language);
+            let Self { origins, theme_hash, .. } = self;
+            let sources = if own {
+                format!(
+                    "default-src 'self' data:{origins}; style-src 'self' 'unsafe-inline'{origins}; \
+                     script-src 'self' {script_hash}{origins}; object-src 'none'"
+                )
+            } else {
+                format!(
+                    "default-src 'none'; img-src 'self' data:{origins}; style-src {style_hash} {theme_hash}; \
+                     script-src {script_hash}; connect-src 'self'; form-action 'none'"
+                )
+            };
+            HeaderValue::try_from(sources + "; worker-src blob:; base-uri 'none'; frame-ancestors 'self'")
+                .unwrap_or(HeaderValue::from_static("default-src 'none'"))
+        };
+        self.policies.get(language)[usize::from(own)].get_or_init(build).clone()
+    }
+}
+
+/// What a template may use. docs/pages.md describes each.
+#[rustfmt::skip]
+const VARIABLES: &[&str] = &[
+    "title", "logo", "theme", "language", "text", "heading", "lead",
+    "room", "status", "view", "label", "figure", "wait", "opens", "message", "pools", "chance",
+    "code", "detail", "request_id", "link", "action",
+];
+
+static BUILT_IN: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut built_in = environment();
+    for (name, source) in [
+        ("frame.html", include_str!("assets/frame.html")),
+        (Kind::Waiting.name(), include_str!("assets/waiting.html")),
+        (Kind::Refusal.name(), include_str!("assets/refusal.html")),
+    ] {
+        built_in.add_template_owned(name, unindent(source)).expect("a built-in template");
+    }
+    built_in
+});
+
+fn environment() -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_auto_escape_callback(|_| AutoEscape::Html);
+    environment
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(format!("{} is larger than 1 MiB", path.display()));
+    }
+    Ok(bytes)
+}
+
+/// The HTML for the icon and colours, and the hash of its style.
+fn theme(page: &PageConfig) -> (String, String) {
+    let accent = page.accent.unwrap_or(DEFAULT_ACCENT);
+    let backdrop = page.background.map(|colour| format!(";--backdrop:{colour}")).unwrap_or_default();
+    let style = format!(":root{{--accent:{accent};--on-accent:{}{backdrop}}}", ink_on(accent));
+    // With an icon of its own, a browser does not ask the gated site for one.
+    let icon = format!(
+        "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'%3E\
+         %3Ccircle cx='1' cy='1' r='.8' fill='%23{}'/%3E%3C/svg%3E",
+        hex::encode(accent.0)
+    );
+    (format!("<link rel=\"icon\" href=\"{icon}\"><style>{style}</style>"), csp_hash(&style))
+}
+
+/// Black or white, whichever has the higher WCAG contrast. One of them always reaches 4.5.
+fn ink_on(Colour(channels): Colour) -> &'static str {
+    let [red, green, blue] = channels.map(|channel| match f32::from(channel) / 255.0 {
+        dim @ ..0.04045 => dim / 12.92,
+        bright => ((bright + 0.055) / 1.055).powf(2.4),
+    });
+    if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.179 { "#000" } else { "#fff" }
+}

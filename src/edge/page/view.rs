@@ -1,0 +1,131 @@
+//! A status or a refusal in the fan's words. In a browser with JavaScript, assets/words.js takes over.
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use minijinja::{Value, context};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::language::Text;
+use crate::domain::{Code, Refusal};
+
+/// What the page reads from the fan API's status.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    state: String,
+    ahead: Option<u64>,
+    wait_seconds: Option<[u64; 2]>,
+    poll_after_ms: Option<u64>,
+    paused: bool,
+    pause_reason: Option<String>,
+    message: Option<String>,
+    opens_at: Option<Timestamp>,
+    opens_in_ms: u64,
+    stock: Option<IndexMap<String, Pool>>,
+    chance: Option<String>,
+    challenge: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pool {
+    state: String,
+    /// 0 too when the sale hides its counts.
+    available: u64,
+}
+
+impl Status {
+    /// The name of the heading.
+    pub fn view(&self) -> &str {
+        match (self.state.as_str(), self.pause_reason.as_deref()) {
+            ("outside", _) if self.challenge.is_some() => "checking",
+            ("outside", _) => "joining",
+            ("waiting", Some("all_held")) => "all_held",
+            ("waiting", reason) if self.paused || reason.is_some() => "paused",
+            (state, _) => state,
+        }
+    }
+
+    /// When a browser without JavaScript asks again. Rounded down, for a late poll can miss its call.
+    pub fn refresh_seconds(&self) -> u64 {
+        self.poll_after_ms.map_or(30, |ms| (ms / 1000).max(2))
+    }
+
+    pub fn words(&self, text: &Text) -> Value {
+        let (line, view) = (&text.line, self.view());
+        let waiting = self.state == "waiting";
+        let (label, figure, wait, opens) = match (self.ahead, self.opens_at) {
+            (Some(ahead), _) if waiting => {
+                (line.get("ahead"), text.number(ahead), self.wait(text), String::new())
+            }
+            (_, Some(at)) if view == "before_open" => {
+                let opens = line.get("opens_at").replace("{0}", &at.strftime("%F %R UTC").to_string());
+                (line.get("opens_in"), countdown(self.opens_in_ms), String::new(), opens)
+            }
+            _ => Default::default(),
+        };
+        let busy = view == "paused" && self.pause_reason.as_ref().is_some_and(|reason| reason != "operator");
+        let chance = self.chance.as_ref().filter(|_| waiting);
+        context! {
+            view, label, figure, wait, opens,
+            heading => line.get(view),
+            lead => if busy { line.get("paused_busy") } else { line.lead(view) },
+            message => self.message.as_deref().unwrap_or_default(),
+            pools => self.stock.iter().flatten().map(|(name, pool)| pool.words(name, text)).collect::<Value>(),
+            chance => chance.map_or("", |chance| line.get(&format!("chance_{chance}"))),
+        }
+    }
+
+    /// Rounded outwards, so that the range shown holds the range given.
+    fn wait(&self, text: &Text) -> String {
+        let Some([low, high]) = self.wait_seconds else { return text.line.get("wait_unknown").to_owned() };
+        let (key, unit) = match low {
+            ..60 => ("wait_under", 60),
+            60..7200 => ("wait_minutes", 60),
+            7200.. => ("wait_hours", 3600),
+        };
+        text.line
+            .get(key)
+            .replace("{0}", &text.number(low / unit))
+            .replace("{1}", &text.number(high / unit + 1))
+    }
+}
+
+impl Pool {
+    fn words(&self, name: &str, text: &Text) -> Value {
+        let left = match self.available {
+            0 => text.line.get(&["stock_", &self.state].concat()).to_owned(),
+            count => text.line.get("stock_left").replace("{0}", &text.number(count)),
+        };
+        context! { name, state => self.state, text => left }
+    }
+}
+
+fn countdown(ms: u64) -> String {
+    let seconds = ms.div_ceil(1000);
+    format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+}
+
+/// `back` is where to go when the request cannot simply be repeated.
+pub fn refusal_words(refusal: &Refusal, text: &Text, back: Option<&str>) -> Value {
+    use Code::*;
+    let (phrases, key) = match refusal.code {
+        SoldOut => (&text.line, "sold_out"),
+        NoRoute => (&text.refusal, "not_found"),
+        UpstreamFailed | UpstreamTimeout => (&text.refusal, "unknown_outcome"),
+        Unavailable | Waiting => (&text.refusal, "unavailable"),
+        RateLimited | Denied | Unauthenticated | AllHeld | SeatTaken | PurchaseLimit | InProgress
+        | SaleClosed | HoldExpired => (&text.refusal, refusal.code.as_str()),
+        _ => (&text.refusal, "bad_request"),
+    };
+    context! {
+        heading => phrases.get(key),
+        lead => phrases.lead(key),
+        code => refusal.code.as_str(),
+        // The cause is in English, so it is shown only where the heading cannot say what to mend.
+        detail => if key == "bad_request" { &*refusal.detail } else { "" },
+        link => back.unwrap_or_default(),
+        action => text.refusal.get(if back.is_some() { "back" } else { "retry" }),
+    }
+}
