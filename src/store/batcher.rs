@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::store::per_thread::ThreadLocal;
 use parking_lot::Mutex;
+use thread_local::ThreadLocal;
 use tokio::sync::oneshot;
 
 use super::StoreError;

@@ -11,7 +11,6 @@ mod batcher;
 mod error;
 mod keys;
 mod link;
-mod per_thread;
 mod private;
 mod script;
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::store::per_thread::ThreadLocal;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value};
+use thread_local::ThreadLocal;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 

@@ -159,5 +159,7 @@ fn is_misconfiguration(error: &RedisError) -> bool {
     let text = error.to_string();
     matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig)
         || error.code().is_some_and(refused)
-        || ["invalid peer certificate", "cluster support disabled"].iter().any(|sign| text.contains(sign))
+        || ["invalid peer certificate", "cluster support disabled", "No such master"]
+            .iter()
+            .any(|sign| text.contains(sign))
 }
