@@ -1,2 +1,5 @@
-//! Typed scripts.
-// SEAM(ledger)
+//! The ledger's scripts, typed.
+
+mod hold;
+
+pub use hold::{Hold, HoldId, HoldState, Line, Touched};

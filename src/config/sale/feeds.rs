@@ -1,0 +1,141 @@
+//! What a sale reads from its backend: the list of orders, and the shop's own counts.
+
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::SaleConfig;
+use crate::config::Findings;
+use crate::config::units::{Secret, Span, text_setting};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReconcileConfig {
+    /// Where the backend lists all of this sale's orders, as CSV or JSON. Default: no timer.
+    pub url: Option<FeedUrl>,
+    /// Headers to send, such as Authorization.
+    pub headers: IndexMap<String, Secret>,
+    /// How often to fetch `url`. Default: 1m.
+    pub every: Option<Span>,
+    /// Mend the differences that the timer finds, instead of only reporting them.
+    pub apply: bool,
+    /// Where the orders are in a JSON document, such as "$.data.orders". Default: its one list.
+    pub orders: Option<JsonPath>,
+    /// The backend's names for columns, where they are not the usual ones.
+    pub columns: Columns,
+    /// The backend's own words for states, each as "sold", "held" or "cancelled".
+    pub states: IndexMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Columns {
+    /// The order's id.
+    pub order: Option<String>,
+    /// The Anteroom-Hold header that came with the order.
+    pub hold: Option<String>,
+    /// The order's state.
+    pub state: Option<String>,
+    /// The buyer, as the sale's `buyer` names them.
+    pub buyer: Option<String>,
+    /// A line's pool.
+    pub pool: Option<String>,
+    /// A line's quantity.
+    pub quantity: Option<String>,
+    /// A line's seat.
+    pub seat: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MirrorConfig {
+    /// Where the shop tells each pool's count.
+    pub pools: IndexMap<String, MirroredPool>,
+    /// Headers to send, such as Authorization.
+    #[serde(default)]
+    pub headers: IndexMap<String, Secret>,
+    /// How often to ask. Default: 5s.
+    pub every: Option<Span>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MirroredPool {
+    /// Answers with JSON. Pools that share a URL share one request.
+    pub url: FeedUrl,
+    /// Where that answer tells what is left, such as "$.available_number".
+    pub available: JsonPath,
+    /// Where it tells what is in baskets or unpaid; the numbers are added up. Default: all that is gone is sold.
+    #[serde(default)]
+    pub held: Vec<JsonPath>,
+}
+
+impl ReconcileConfig {
+    pub fn every(&self) -> Span {
+        self.every.unwrap_or(Span::secs(60))
+    }
+}
+
+impl MirrorConfig {
+    pub fn every(&self) -> Span {
+        self.every.unwrap_or(Span::secs(5))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct FeedUrl(pub url::Url);
+text_setting!(FeedUrl, "an http or https URL");
+
+impl FromStr for FeedUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("expected a URL that starts with http:// or https://")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct JsonPath(pub serde_json_path::JsonPath);
+text_setting!(JsonPath, r#"a JSON path such as "$.available""#);
+
+impl FromStr for JsonPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let path = serde_json_path::JsonPath::parse(text.strip_prefix("json:").unwrap_or(text));
+        path.map(Self).map_err(|error| format!("`{text}` is not a JSON path ({error})"))
+    }
+}
+
+pub(super) fn validate(key: &str, sale: &SaleConfig, findings: &mut Findings) {
+    let reconcile = &sale.reconcile;
+    validate_timer(&format!("{key}.reconcile"), reconcile.every(), &reconcile.headers, findings);
+    if reconcile.url.is_none() && (reconcile.apply || reconcile.every.is_some()) {
+        findings
+            .error(format!("{key}.reconcile"), "`every` and `apply` are for a timer, which needs a `url`");
+    }
+    let states = ["sold", "held", "cancelled"].map(String::from);
+    for (word, state) in &reconcile.states {
+        findings.reference(format!("{key}.reconcile.states.{word}"), "state", state, &states);
+    }
+    let Some(mirror) = &sale.mirror else { return };
+    validate_timer(&format!("{key}.mirror"), mirror.every(), &mirror.headers, findings);
+    for pool in mirror.pools.keys() {
+        findings.reference(format!("{key}.mirror.pools.{pool}"), "pool", pool, sale.pool_names());
+    }
+}
+
+fn validate_timer(key: &str, every: Span, headers: &IndexMap<String, Secret>, findings: &mut Findings) {
+    if every.ms() < 250 {
+        findings.error(format!("{key}.every"), "must be at least 250ms");
+    }
+    for (name, value) in headers {
+        if name.parse::<http::HeaderName>().is_err() || value.expose().parse::<http::HeaderValue>().is_err() {
+            findings
+                .error(format!("{key}.headers.{name}"), "HTTP does not allow this header's name or value");
+        }
+    }
+}

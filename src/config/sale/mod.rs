@@ -1,0 +1,211 @@
+//! Sales and their templates.
+
+mod feeds;
+mod seats;
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use feeds::{Columns, JsonPath, MirrorConfig, MirroredPool, ReconcileConfig};
+pub use seats::{SeatMap, SeatRange};
+
+use super::selector::Key;
+use super::units::{Moment, Span};
+use super::{Config, Findings};
+
+/// Far above any venue, and exact in Lua's numbers.
+pub const MAX_TOTAL: u64 = 1_000_000_000_000;
+const MAX_POOLS: usize = 5_000;
+const MAX_POOL_NAME: usize = 128;
+
+/// Stock that routes reserve from.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SaleConfig {
+    /// What the sale opens with, by pool: a number, or `{ total, per_buyer }`.
+    pub pools: IndexMap<String, PoolConfig>,
+    /// Numbered seats by pool, such as `stalls = ["A1..F20", "Box 1"]`. They give the pool its total.
+    pub seats: IndexMap<String, Vec<SeatRange>>,
+    /// The most that one buyer may hold and have bought. Default: no limit.
+    pub per_buyer: Option<NonZeroU32>,
+    /// Who the buyer is: "visitor", or a selector such as "jwt:sub".
+    pub buyer: Option<Key>,
+    /// Buyers who may not order, each with a note of why.
+    pub denied: IndexMap<String, String>,
+    /// How long an unpaid order keeps its stock. Default: 15m.
+    pub hold: Option<Span>,
+    /// What happens to a hold at its deadline. Default: "release".
+    pub on_expiry: OnExpiry,
+    /// How often a paid order may be replaced by another. Default: 1.
+    pub max_changes: Option<u32>,
+    /// No order is taken before this.
+    pub opens_at: Option<Moment>,
+    /// No order is taken from this time on. Holds can still be paid.
+    pub closes_at: Option<Moment>,
+    /// Let fans read what is left.
+    pub publish: bool,
+    /// How the backend's list of orders is read, and where to fetch it on a timer.
+    pub reconcile: ReconcileConfig,
+    /// Follow the shop's own counts.
+    pub mirror: Option<MirrorConfig>,
+    /// How much history Redis keeps.
+    pub retain: Retain,
+}
+
+/// A template is a sale that `PUT /v1/sales/{sale}` makes copies of.
+pub type SaleTemplateConfig = SaleConfig;
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a whole number of tickets, or { total, per_buyer }")]
+pub enum PoolConfig {
+    Total(u64),
+    Table(PoolTable),
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoolTable {
+    /// What the pool opens with. Leave out for a pool that has `seats`.
+    pub total: Option<u64>,
+    /// The most that one buyer may take from this pool.
+    pub per_buyer: Option<NonZeroU32>,
+}
+
+impl PoolConfig {
+    pub fn table(self) -> PoolTable {
+        match self {
+            Self::Total(total) => PoolTable { total: Some(total), per_buyer: None },
+            Self::Table(table) => table,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnExpiry {
+    /// The stock goes back on sale.
+    #[default]
+    Release,
+    /// The hold becomes unresolved, and keeps its stock until it is settled or reconciled.
+    Keep,
+    /// The hold counts as sold, for a shop that reports only cancellations.
+    Sell,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retain {
+    /// The ledger keeps at least this many of its latest changes. Default: 500000.
+    pub changes: NonZeroU64,
+    /// How long a hold is remembered once it has no stock, so that a late payment finds it. Default: 30d.
+    pub ended: Span,
+    /// How long responses, idempotency keys and early events are kept. Default: 24h.
+    pub responses: Span,
+}
+
+impl Default for Retain {
+    fn default() -> Self {
+        Self {
+            changes: const { NonZeroU64::new(500_000).unwrap() },
+            ended: Span::secs(30 * 86_400),
+            responses: Span::secs(86_400),
+        }
+    }
+}
+
+impl SaleConfig {
+    pub fn hold(&self) -> Span {
+        self.hold.unwrap_or(Span::secs(15 * 60))
+    }
+
+    /// Every pool's name, whether it comes from `pools` or from `seats`.
+    pub fn pool_names(&self) -> impl Iterator<Item = &String> {
+        self.pools.keys().chain(self.seats.keys().filter(|name| !self.pools.contains_key(*name)))
+    }
+
+    /// The number of tickets that `pool` opens with.
+    pub fn total(&self, pool: &str) -> u64 {
+        match self.seats.get(pool) {
+            Some(ranges) => ranges.iter().map(SeatRange::count).sum(),
+            None => self.pools.get(pool).and_then(|pool| pool.table().total).unwrap_or(0),
+        }
+    }
+
+    /// Each mistake as a key below the sale, and a message.
+    pub fn mistakes(&self) -> Vec<(String, String)> {
+        let mut mistakes = self.pool_mistakes();
+        let mut wrong = |key: &str, message: &str| mistakes.push((key.to_owned(), message.to_owned()));
+        let limited = self.pools.values().any(|pool| pool.table().per_buyer.is_some());
+        if self.buyer.is_none() && (self.per_buyer.is_some() || limited || !self.denied.is_empty()) {
+            let key = if self.per_buyer.is_some() { "per_buyer" } else { "buyer" };
+            wrong(key, r#"say who the buyer is: add buyer = "visitor", or a selector such as "jwt:sub""#);
+        }
+        if matches!(self.buyer, Some(Key::Ip | Key::Route)) {
+            wrong("buyer", r#"a buyer is "visitor" or a selector such as "jwt:sub""#);
+        }
+        let spans = [
+            ("hold", self.hold()),
+            ("retain.ended", self.retain.ended),
+            ("retain.responses", self.retain.responses),
+        ];
+        for (key, _) in spans.iter().filter(|(_, span)| span.ms() == 0) {
+            wrong(key, "must be longer than 0s");
+        }
+        if self.opens_at.zip(self.closes_at).is_some_and(|(opens, closes)| closes <= opens) {
+            wrong("closes_at", "must be later than opens_at");
+        }
+        if let Err(message) = SeatMap::new(&self.seats) {
+            wrong("seats", &message);
+        }
+        mistakes
+    }
+
+    fn pool_mistakes(&self) -> Vec<(String, String)> {
+        let mut mistakes = Vec::new();
+        if self.pool_names().count() > MAX_POOLS {
+            mistakes.push(("pools".into(), format!("a sale has at most {MAX_POOLS} pools")));
+        }
+        for name in self.pool_names() {
+            let written = self.pools.get(name).and_then(|pool| pool.table().total);
+            let total = self.total(name);
+            let message = match written {
+                _ if name.is_empty() || name.len() > MAX_POOL_NAME => {
+                    format!("a pool's name takes 1 to {MAX_POOL_NAME} bytes")
+                }
+                None if !self.seats.contains_key(name) => "give the pool a `total`, or `seats`".to_owned(),
+                Some(written) if written != total => {
+                    format!("the total is {written} but `seats` lists {total}; leave the total out")
+                }
+                _ if total > MAX_TOTAL => format!("a total is at most {MAX_TOTAL}"),
+                _ => continue,
+            };
+            mistakes.push((format!("pools.{name}"), message));
+        }
+        mistakes
+    }
+}
+
+pub(super) fn validate(config: &Config, findings: &mut Findings) {
+    for (section, sales) in [("sales", &config.sales), ("sale_templates", &config.sale_templates)] {
+        for (name, sale) in sales {
+            let key = format!("{section}.{name}");
+            for (below, message) in sale.mistakes() {
+                findings.error(format!("{key}.{below}"), message);
+            }
+            if let Some(Key::Selector(selector)) = &sale.buyer {
+                selector.validate(&format!("{key}.buyer"), None, config, findings);
+            }
+            if section == "sales" && sale.pool_names().next().is_none() {
+                findings
+                    .error(format!("{key}.pools"), "a sale needs stock, such as pools = { floor = 2000 }");
+            }
+            if section == "sale_templates" && (sale.mirror.is_some() || sale.reconcile.url.is_some()) {
+                findings.error(&key, "`mirror` and `reconcile.url` are for one sale, not for a template");
+            }
+            feeds::validate(&key, sale, findings);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A hold, as the ledger keeps it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use ring::rand::{SecureRandom, SystemRandom};
+use serde::{Deserialize, Serialize};
+
+use crate::domain::PassRef;
+
+/// 24 hex digits that cannot be guessed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HoldId([u8; 24]);
+
+impl HoldId {
+    /// `None` if the system has no randomness to give.
+    pub fn random() -> Option<Self> {
+        use std::cell::RefCell;
+        thread_local!(static SPARE: RefCell<Vec<[u8; 12]>> = const { RefCell::new(Vec::new()) });
+        SPARE.with_borrow_mut(|spare| {
+            if spare.is_empty() {
+                // One system call for many ids.
+                let mut fresh = vec![[0; 12]; 64];
+                SystemRandom::new().fill(fresh.as_flattened_mut()).ok()?;
+                *spare = fresh;
+            }
+            spare.pop().map(Self::from_bytes)
+        })
+    }
+
+    pub fn from_bytes(bytes: [u8; 12]) -> Self {
+        let mut digits = [b'0'; 24];
+        // Fails only when the lengths disagree.
+        let _ = hex::encode_to_slice(bytes, &mut digits);
+        Self(digits)
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl FromStr for HoldId {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text.trim()).map(Self::from_bytes)
+    }
+}
+
+impl fmt::Display for HoldId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for HoldId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldState {
+    /// On its way to the backend.
+    Pending,
+    /// Waiting to be delivered to the backend.
+    Queued,
+    /// Nobody knows whether the backend took it.
+    Unresolved,
+    Held,
+    Sold,
+    Released,
+    Expired,
+    /// Paid after its stock had gone to someone else.
+    Late,
+    Refunded,
+    /// Another hold took its place.
+    Replaced,
+}
+
+impl HoldState {
+    pub const ALL: [Self; 10] = [
+        Self::Pending,
+        Self::Queued,
+        Self::Unresolved,
+        Self::Held,
+        Self::Sold,
+        Self::Released,
+        Self::Expired,
+        Self::Late,
+        Self::Refunded,
+        Self::Replaced,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Queued => "queued",
+            Self::Unresolved => "unresolved",
+            Self::Held => "held",
+            Self::Sold => "sold",
+            Self::Released => "released",
+            Self::Expired => "expired",
+            Self::Late => "late",
+            Self::Refunded => "refunded",
+            Self::Replaced => "replaced",
+        }
+    }
+
+    /// Whether a hold in this state counts as held or sold.
+    pub fn has_stock(self) -> bool {
+        matches!(self, Self::Pending | Self::Queued | Self::Unresolved | Self::Held | Self::Sold)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Line {
+    pub pool: String,
+    pub quantity: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seat: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Hold {
+    pub id: HoldId,
+    pub state: HoldState,
+    /// Milliseconds since the Unix epoch, by Redis's clock. It matters while the hold is held.
+    pub expires_at: u64,
+    pub created_at: u64,
+    pub order: Option<String>,
+    pub buyer: Option<String>,
+    pub pass: Option<PassRef>,
+    /// Without the lines that were refunded one by one.
+    pub lines: Vec<Line>,
+}
+
+/// A hold that a settlement found, as it is now.
+#[derive(Clone, Debug)]
+pub struct Touched {
+    /// `None` for a hold that has just been made.
+    pub was: Option<HoldState>,
+    pub hold: Hold,
+}
