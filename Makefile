@@ -1,0 +1,68 @@
+# Each target first installs the programs that it lacks (scripts/need). `make` alone lists the targets.
+
+export PATH := $(CURDIR)/.tools/python/bin:$(CURDIR)/.tools/conda/bin:$(PATH):/usr/sbin
+SHELL := /bin/bash
+
+BUILD_TOOLS := cargo cc redis-server
+BENCH_TOOLS := $(BUILD_TOOLS) python3 nginx nginx-lua haproxy wrk openssl
+BASE ?= HEAD
+
+.PHONY: help demo test lint lint-deploy deny drill bench bench-check k6 install-check
+
+help:
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 23
+
+demo: ## A shop, the gateway and a simulated crowd (ARGS="--fans 2000")
+	@scripts/need $(BUILD_TOOLS)
+	cargo run --locked -- demo $(ARGS)
+
+test: node_modules ## The tests, against real Redis servers and a real browser
+	@scripts/need $(BUILD_TOOLS) redis-sentinel chromium libfaketime libnss-wrapper
+	cargo test --locked --workspace --no-fail-fast
+	npm test
+
+lint: node_modules ## Formatting, lints and types, in every language
+	@scripts/need $(BUILD_TOOLS) luacheck shellcheck ruff mypy
+	cargo fmt --all --check
+	rustfmt --edition 2024 --check bench/load/pacer.rs
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	luacheck --quiet lua bench
+	npm run --silent lint
+	ruff format --check .
+	ruff check .
+	mypy --strict bench
+	shellcheck .ci/run $$(grep -l '^#!/usr/bin/env bash' scripts/*)
+
+lint-deploy: ## Everything in deploy/, each with its own tool
+	@scripts/need $(BUILD_TOOLS) promtool systemd-analyze helm docker-compose hadolint
+	scripts/check-deploy
+
+deny: ## Licences and sources of the dependencies (ARGS=advisories for known faults)
+	@scripts/need cargo cargo-deny
+	cargo deny --locked check $(or $(ARGS),licenses bans sources)
+
+drill: ## A sale under injected faults, then an audit
+	@scripts/need $(BUILD_TOOLS) redis-sentinel
+	cargo test --locked --test fleet drill -- --ignored --nocapture
+
+bench: ## The cost of each path, beside nginx and HAProxy (ARGS=--help)
+	@scripts/need $(BENCH_TOOLS)
+	python3 -m bench table $(ARGS)
+
+bench-check: ## Fail if the working tree is slower than BASE (default: HEAD)
+	@scripts/need $(BENCH_TOOLS)
+	python3 -m bench check --base $(BASE) $(ARGS)
+
+k6: ## A short run of every k6 script against the demo
+	@scripts/need $(BUILD_TOOLS) k6 curl
+	scripts/check-k6
+
+install-check: ## Install from a package and from git, and run a sale with each
+	@scripts/need $(BUILD_TOOLS) git curl
+	scripts/check-install
+
+node_modules: package.json package-lock.json
+	@scripts/need node
+	@echo "Installing the JavaScript linters and the browser driver into node_modules"
+	npm ci --no-audit --no-fund
+	@touch $@
