@@ -1,0 +1,1 @@
+"""Anteroom's benchmark: `python3 -m bench --help`."""

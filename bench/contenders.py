@@ -1,0 +1,125 @@
+"""Starts Anteroom and its peers from the configurations in servers/."""
+
+import http.client
+import json
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.lab import HERE, BenchError, Lab, Process, free_port, load_cores, output_of, proxy_cores
+
+SERVERS = HERE / "servers"
+LUA_MODULES = ["ndk_http_module.so", "ngx_http_lua_module.so"]
+ADMIN_TOKEN = secrets.token_hex(16)
+
+
+@dataclass(frozen=True)
+class Contender:
+    proxy: Process
+    redis: Process | None = None
+    tls: bool = False
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.proxy.port}"
+
+
+@dataclass(frozen=True)
+class Gateway(Contender):
+    admin_port: int = 0
+
+    def admin(self, method: str, path: str) -> dict[str, Any]:
+        return call(self.admin_port, method, path, {"Authorization": f"Bearer {ADMIN_TOKEN}"})[0]
+
+    def fill_room(self) -> None:
+        """Takes the only slot of the room `full`, so that everyone after must wait."""
+        token, deadline = "new", time.monotonic() + 30
+        while time.monotonic() < deadline:
+            status, token = call(self.proxy.port, "POST", "/_anteroom/rooms/full/join", {"Anteroom-Token": token})
+            if status["state"] == "admitted":
+                return
+            time.sleep(0.1)
+        raise BenchError("the first fan of an empty room was not admitted")
+
+
+def call(port: int, method: str, path: str, headers: dict[str, str]) -> tuple[dict[str, Any], str]:
+    """The JSON of an answer that must be 200, and the latest room token."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    connection.request(method, path, headers=headers)
+    with connection.getresponse() as response:
+        body = response.read().decode()
+    connection.close()
+    if response.status != 200:
+        raise BenchError(f"{method} {path} answered {response.status} {body}")
+    return json.loads(body), response.getheader("Anteroom-Token", headers.get("Anteroom-Token", ""))
+
+
+def template(name: str, **values: object) -> str:
+    return re.sub(r"@(\w+)@", lambda found: str(values[found[1]]), (SERVERS / name).read_text())
+
+
+def certificate(folder: Path) -> tuple[Path, Path]:
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    output_of([*request.split(), "-out", "cert.pem", "-keyout", "key.pem"], folder)
+    return folder / "cert.pem", folder / "key.pem"
+
+
+def start_nginx(lab: Lab, port: int, site: str, cores: list[int], modules: str = "") -> Process:
+    folder = lab.folder()
+    config = folder / "nginx.conf"
+    config.write_text(template("nginx.conf", modules=modules, workers=len(cores), site=site))
+    return lab.start(["nginx", "-e", "stderr", "-p", folder, "-c", config], [port], cores, folder)
+
+
+def backend(lab: Lab) -> int:
+    port = free_port()
+    return start_nginx(lab, port, template("backend.conf", port=port), load_cores()[-1:]).port
+
+
+def redis(lab: Lab) -> Process:
+    """Each contender has its own, and none writes to disk."""
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    return lab.start(command, [port], load_cores(), lab.folder())
+
+
+def nginx(lab: Lab, workers: int = 1, tls: bool = False) -> Contender:
+    port, (cert, key) = free_port(), certificate(lab.folder())
+    ssl = "ssl" if tls else ""
+    site = template("nginx-limit.conf", port=port, backend=backend(lab), ssl=ssl, cert=cert, key=key)
+    return Contender(start_nginx(lab, port, site, proxy_cores(workers)), tls=tls)
+
+
+def nginx_room(lab: Lab) -> Contender:
+    store = redis(lab)
+    cli = ["redis-cli", "-p", store.port]
+    output_of([*cli, "mset", "tour", 100_000_000, "gone", 1])
+    scripts = {name: output_of([*cli, "script", "load", template(f"redis-{name}.lua")]) for name in ("join", "reserve")}
+    port, room = free_port(), SERVERS / "nginx-room.lua"
+    site = template("nginx-room.conf", port=port, backend=backend(lab), redis=store.port, room=room, **scripts)
+    modules = "".join(f"load_module /usr/lib/nginx/modules/{name};" for name in LUA_MODULES)
+    return Contender(start_nginx(lab, port, site, proxy_cores(1), modules), store)
+
+
+def haproxy(lab: Lab, limit: int = 2_000_000_000) -> Contender:
+    folder, port = lab.folder(), free_port()
+    (folder / "haproxy.cfg").write_text(template("haproxy.cfg", port=port, backend=backend(lab), limit=limit))
+    return Contender(lab.start(["haproxy", "-db", "-f", "haproxy.cfg"], [port], proxy_cores(1), folder))
+
+
+def anteroom(lab: Lab, workers: int = 1, tls: bool = False, more: str = "") -> Gateway:
+    """`more` is TOML that goes before the routes."""
+    folder, store, shop = lab.folder(), redis(lab), backend(lab)
+    if tls:
+        more += "[tls]\ncert = '{}'\nkey = '{}'\n".format(*certificate(folder))
+    port, admin = free_port(), free_port()
+    values = {"port": port, "admin": admin, "redis": store.port, "backend": shop, "token": ADMIN_TOKEN}
+    (folder / "anteroom.toml").write_text(template("anteroom.toml", workers=workers, more=more, **values))
+    command = [lab.binary, "serve", "--config", "anteroom.toml"]
+    gateway = Gateway(lab.start(command, [port, admin], proxy_cores(workers), folder), store, tls, admin)
+    for sale in ("tour", "gone"):
+        gateway.admin("POST", f"/v1/sales/{sale}/open")
+    return gateway

@@ -1,0 +1,57 @@
+-- Cycles through prepared requests, and checks every response.
+-- Arguments: a file of requests, each ended by a zero byte; 8 characters that name this run; the status and
+-- a piece of the body to expect; then, to stop after so many responses, their number and a file for the
+-- cookies that they set.
+-- In a request, <unique> becomes 16 characters that no other request has.
+local requests, tails, at, sent = {}, {}, 0, 0
+local status, text, enough, cookies, run, worker
+
+local function announce(word)
+  io.write(word, "\n")
+  io.flush()
+end
+
+function setup(thread)
+  worker = thread
+end
+
+function init(args)
+  for whole in assert(io.open(args[1])):read("*a"):gmatch("(%Z+)%z") do
+    local head, tail = whole:match("^(.*)<unique>(.*)$")
+    requests[#requests + 1] = head or whole
+    tails[#requests] = tail or false
+  end
+  run, status, text, enough = args[2], tonumber(args[3]), args[4], tonumber(args[5])
+  cookies = args[6] and assert(io.open(args[6], "w"))
+  right, wrong, example = 0, 0, ""
+  announce("ready")
+end
+
+function request()
+  at, sent = at % #requests + 1, sent + 1
+  local tail = tails[at]
+  if not tail then return requests[at] end
+  return requests[at] .. ("%s%08x"):format(run, sent) .. tail
+end
+
+function response(got, headers, body)
+  if got ~= status or not body:find(text, 1, true) then
+    wrong, example = wrong + 1, got .. " " .. body:sub(1, 300):gsub("%s+", " ")
+  else
+    right = right + 1
+  end
+  if not enough or right + wrong > enough then return end
+  local cookie = headers["set-cookie"] or headers["Set-Cookie"]
+  if cookie then cookies:write(cookie:match("^[^;]*"), "\n") end
+  if right + wrong == enough then
+    cookies:close()
+    wrk.thread:stop()
+    announce("enough")
+  end
+end
+
+function done(summary)
+  local errors = summary.errors
+  local broken = errors.connect + errors.read + errors.write + errors.timeout
+  announce(("result %d %d %d %s"):format(worker:get("right"), worker:get("wrong"), broken, worker:get("example")))
+end

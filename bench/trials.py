@@ -1,0 +1,224 @@
+"""What is measured. An entrant starts its servers, and returns a function that takes one sample."""
+
+import json
+import socket
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from bench import contenders
+from bench.contenders import Contender, Gateway
+from bench.lab import BenchError, Lab
+from bench.traffic import Traffic, request
+
+Sample = dict[str, float]
+Sampler = Callable[[float], Sample]
+Entrant = Callable[[Lab], Sampler]
+
+PASSES = 1_000
+FANS = 20_000
+#: The smaller size of each growth row; the larger is ten times that.
+BASE_SIZE = 10_000
+BASE_ROUTES = 20
+IDLE_CONNECTIONS = 5_000
+#: Long enough for a gateway to put idle connections aside, and for its allocator to return the memory.
+IDLE_SECONDS = 3
+SHARE_OF_PEAK = 0.7
+
+PAGE = "Harbour Hall"
+ORDER = json.dumps({"items": [{"sku": "floor", "qty": 1}]})
+
+
+def browsing(lab: Lab, contender: Contender, path: str = "/event") -> Traffic:
+    """Admitted fans load a page. The peers get a cookie as long as a pass, and ignore it."""
+    cookies = ["anteroom_quiet=" + "x" * 100]
+    if isinstance(contender, Gateway):
+        cookies = Traffic.of(lab, contender, [request("POST /_anteroom/rooms/quiet/join")], 200, "admitted").send(
+            lab.scaled(PASSES)
+        )
+    return Traffic.of(lab, contender, (request(f"GET {path}", cookie) for cookie in cookies), 200, PAGE)
+
+
+def refused(lab: Lab, contender: Contender) -> Traffic:
+    return replace(Traffic.of(lab, contender, [request("GET /spent")], 429, ""), exceptions=1)
+
+
+def joining(lab: Lab, contender: Contender) -> Traffic:
+    if isinstance(contender, Gateway):
+        contender.fill_room()
+    return Traffic.of(lab, contender, [request("POST /_anteroom/rooms/full/join")], 200, '"waiting"')
+
+
+def polling(lab: Lab, contender: Contender, fans: int = FANS) -> Traffic:
+    cookies = joining(lab, contender).send(lab.scaled(fans))
+    polls = (request("GET /_anteroom/rooms/full", cookie) for cookie in cookies)
+    return Traffic.of(lab, contender, polls, 200, '"waiting"')
+
+
+def ordering(lab: Lab, contender: Contender, path: str = "/orders", status: int = 201, text: str = "id") -> Traffic:
+    return Traffic.of(lab, contender, [request(f"POST {path}", buyer="<unique>", body=ORDER)], status, text)
+
+
+def ordering_one_by_one(lab: Lab, contender: Contender) -> Traffic:
+    return replace(ordering(lab, contender), connections=1)
+
+
+def sold_out(lab: Lab, contender: Contender) -> Traffic:
+    last_ticket = ordering(lab, contender, "/gone/orders", 409, '"sold_out"')
+    replace(last_ticket, connections=1, exceptions=100).send(100)
+    return last_ticket
+
+
+def many_keys(lab: Lab, contender: Contender, keys: int) -> Traffic:
+    count = lab.scaled(keys)
+    traffic = Traffic.of(lab, contender, (request("GET /keyed", buyer=str(n)) for n in range(count)), 200, PAGE)
+    traffic.send(count)
+    return traffic
+
+
+def beside_holds(lab: Lab, contender: Contender, holds: int) -> Traffic:
+    """The shop declines the measured orders, so the number of holds stays what it was."""
+    ordering(lab, contender).send(lab.scaled(holds))
+    return ordering(lab, contender, "/declined/orders", 422, "card_declined")
+
+
+def many_routes(routes: int) -> Entrant:
+    more = "".join(
+        f"[[routes]]\npath = '/shows/{n}/{{seat}}'\nupstream = 'shop'\nlimits = ['generous']\n" for n in range(routes)
+    )
+
+    def last_route(lab: Lab, contender: Contender) -> Traffic:
+        return Traffic.of(lab, contender, [request(f"GET /shows/{routes - 1}/A1")], 200, PAGE)
+
+    return flood(partial(contenders.anteroom, more=more), last_route)
+
+
+def many_seats(seats: int) -> Entrant:
+    def entrant(lab: Lab) -> Sampler:
+        gateway = contenders.anteroom(lab, more=contenders.template("anteroom-seats.toml", seats=seats))
+        gateway.admin("POST", "/v1/sales/arena/open")
+        orders = (request("POST /declined/seats", body=json.dumps({"seat": f"A{n + 1}"})) for n in range(seats))
+        return Traffic.of(lab, gateway, orders, 422, "card_declined").flood
+
+    return entrant
+
+
+def flood(start: Callable[[Lab], Contender], traffic: Callable[[Lab, Contender], Traffic]) -> Entrant:
+    return lambda lab: traffic(lab, start(lab)).flood
+
+
+def settled_orders(lab: Lab) -> Sampler:
+    """Also checks that the ledger did its work, and did not just let the orders by."""
+    gateway = contenders.anteroom(lab)
+    traffic, answered = ordering(lab, gateway), 0.0
+
+    def sample(seconds: float) -> Sample:
+        nonlocal answered
+        cost = traffic.flood(seconds)
+        answered += cost["requests"]
+        sale = gateway.admin("GET", "/v1/sales/tour")
+        if sale["pools"]["floor"]["held"] < answered or sale["unresolved"]:
+            raise BenchError(f"after {answered:.0f} orders the ledger says {sale}")
+        return cost
+
+    return sample
+
+
+@cache
+def nginx_peak(binary: Path, seconds: float, scale: float) -> float:
+    with ExitStack() as cleanup:
+        lab = Lab(binary, seconds, scale, cleanup)
+        traffic = browsing(lab, contenders.nginx(lab))
+        return statistics.median(traffic.flood(seconds)["per_second"] for _ in range(3))
+
+
+def paced(start: Callable[[Lab], Contender]) -> Entrant:
+    def entrant(lab: Lab) -> Sampler:
+        rate = SHARE_OF_PEAK * nginx_peak(lab.binary, lab.seconds, lab.scale)
+        return partial(browsing(lab, start(lab)).paced, rate)
+
+    return entrant
+
+
+def idle(start: Callable[[Lab], Contender], wait: float = 0) -> Entrant:
+    """Each sample has a new server, because memory that was freed earlier would hide the cost."""
+
+    def sample(lab: Lab, _seconds: float) -> Sample:
+        with ExitStack() as cleanup:
+            proxy, count = start(replace(lab, cleanup=cleanup)).proxy, lab.scaled(IDLE_CONNECTIONS)
+            cleanup.enter_context(used_connection(proxy.port))
+            before = proxy.memory_kib()
+            connections = [cleanup.enter_context(used_connection(proxy.port)) for _ in range(count)]
+            time.sleep(wait)
+            grown = proxy.memory_kib() - before
+            for connection in connections:
+                load_page(connection)
+        return {"kib": grown / count}
+
+    return lambda lab: partial(sample, lab)
+
+
+def used_connection(port: int) -> socket.socket:
+    connection = socket.create_connection(("127.0.0.1", port), timeout=30)
+    load_page(connection)
+    return connection
+
+
+def load_page(connection: socket.socket) -> None:
+    connection.sendall(request("GET /plain").encode())
+    received = b""
+    while not received.endswith(b"}") and (more := connection.recv(4096)):
+        received += more
+    if PAGE.encode() not in received:
+        raise BenchError(f"a kept connection was answered with {received[:300]!r}")
+
+
+def growth(entrant: Callable[[int], Entrant], size: int) -> dict[str, Entrant]:
+    return {"anteroom": entrant(10 * size), "smaller": entrant(size)}
+
+
+def against_nginx_room(traffic: Callable[[Lab, Contender], Traffic]) -> dict[str, Entrant]:
+    return {"anteroom": flood(contenders.anteroom, traffic), "nginx+lua": flood(contenders.nginx_room, traffic)}
+
+
+def against_nginx(workers: int = 1, tls: bool = False) -> dict[str, Entrant]:
+    return {
+        "anteroom": flood(partial(contenders.anteroom, workers=workers, tls=tls), browsing),
+        "nginx": flood(partial(contenders.nginx, workers=workers, tls=tls), browsing),
+    }
+
+
+#: Entrants of one trial take turns, round after round. The one called "anteroom" is what `check` compares.
+TRIALS: dict[str, dict[str, Entrant]] = {
+    "proxy": against_nginx() | {"haproxy": flood(contenders.haproxy, browsing)},
+    "refuse": {
+        "anteroom": flood(contenders.anteroom, refused),
+        "nginx": flood(contenders.nginx, refused),
+        "haproxy": flood(partial(contenders.haproxy, limit=1), refused),
+    },
+    "poll": against_nginx_room(polling),
+    "join": against_nginx_room(joining),
+    "reserve": {
+        "anteroom": settled_orders,
+        "nginx+lua": flood(contenders.nginx_room, ordering),
+        "unbatched": flood(contenders.anteroom, ordering_one_by_one),
+    },
+    "sold-out": against_nginx_room(sold_out),
+    "fleet": {
+        "anteroom": flood(contenders.anteroom, partial(browsing, path="/shared")),
+        "node": flood(contenders.anteroom, browsing),
+    },
+    "p99": {"anteroom": paced(contenders.anteroom), "nginx": paced(contenders.nginx)},
+    "idle": {"anteroom": idle(contenders.anteroom, IDLE_SECONDS), "nginx": idle(contenders.nginx)},
+    "tls": against_nginx(tls=True),
+    "workers": against_nginx(workers=2),
+    "fans": growth(lambda size: flood(contenders.anteroom, partial(polling, fans=size)), BASE_SIZE),
+    "keys": growth(lambda size: flood(contenders.anteroom, partial(many_keys, keys=size)), BASE_SIZE),
+    "routes": growth(many_routes, BASE_ROUTES),
+    "holds": growth(lambda size: flood(contenders.anteroom, partial(beside_holds, holds=size)), BASE_SIZE),
+    "seats": growth(many_seats, BASE_SIZE),
+}
