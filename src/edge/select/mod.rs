@@ -1,42 +1,78 @@
 //! Reading the values that selectors name.
-// SEAM(orders)
+//!
+//! The gateway and the backend must understand a request alike, so whatever has two readings is refused.
+
+mod document;
+mod form;
+mod inflate;
+mod json;
+mod jwt;
+mod message;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use serde_json::Value;
+
+pub use document::Document;
+pub use jwt::Jwt;
+pub use message::{Message, Values, agreed, in_line};
 
 use super::Visit;
 use crate::config::selector::{Conditions, Selector};
-use crate::config::{Config, ConfigError};
-use crate::domain::Refusal;
+use crate::config::stock::StockConfig;
+use crate::domain::{Code, Refusal};
 
 /// What has been parsed of a request so far.
 #[derive(Default)]
-pub struct Parsed {}
+pub struct Parsed {
+    body: Option<Document>,
+    /// `None` inside when there is no token that verifies.
+    claims: OnceCell<Option<Value>>,
+}
 
 /// Reads and parses the body, once. Call it before using a selector or conditions that `reads_body()`.
-pub async fn prepare(_visit: &mut Visit<'_>) -> Result<(), Refusal> {
+pub async fn prepare(visit: &mut Visit<'_>) -> Result<(), Refusal> {
+    if visit.parsed.body.is_none() {
+        let bytes = visit.read_body().await?;
+        let signed = stock_of(visit).is_some_and(StockConfig::authenticates_sender);
+        let read = if signed { Document::of_webhook } else { Document::of_request };
+        visit.parsed.body = Some(read(&visit.head.headers, bytes).map_err(|refusal| worded(refusal, visit))?);
+    }
     Ok(())
 }
 
 /// `None` when absent (or in a JWT that does not verify); refused when it can be read in two ways.
-pub fn value<'v>(_selector: &Selector, _visit: &'v Visit<'_>) -> Result<Option<Cow<'v, str>>, Refusal> {
-    Ok(None)
+pub fn value<'v>(selector: &Selector, visit: &'v Visit<'_>) -> Result<Option<Cow<'v, str>>, Refusal> {
+    Message::request(visit).value(selector).map_err(|refusal| worded(refusal, visit))
 }
 
-pub fn holds(_conditions: &Conditions, _visit: &Visit<'_>) -> Result<bool, Refusal> {
-    Ok(false)
+pub fn holds(conditions: &Conditions, visit: &Visit<'_>) -> Result<bool, Refusal> {
+    Message::request(visit).holds(conditions).map_err(|refusal| worded(refusal, visit))
 }
 
-pub struct Jwt {}
+fn stock_of<'p>(visit: &Visit<'p>) -> Option<&'p StockConfig> {
+    visit.route?.config.stock.as_ref()
+}
 
-impl Jwt {
-    /// Reads files only: `check` calls it, with no runtime.
-    pub fn load(_config: &Config) -> Result<Option<Self>, ConfigError> {
-        Ok(None)
-    }
+/// On a route that reserves, a request that cannot be read is a bad order, whichever gate finds out.
+pub fn worded(refusal: Refusal, visit: &Visit<'_>) -> Refusal {
+    let is_order = refusal.code == Code::BadRequest && stock_of(visit).is_some_and(StockConfig::reserves);
+    if is_order { Refusal { code: Code::BadOrder, ..refusal } } else { refusal }
+}
 
-    /// On the control runtime, as the plan goes live: starts any refreshing, which ends when `self` is dropped.
-    pub fn start(&self, _previous: Option<&Self>) {}
+pub fn unreadable(field: impl ToString, cause: impl Into<Cow<'static, str>>) -> Refusal {
+    Refusal::new(Code::BadRequest, cause).in_field(field.to_string())
+}
 
-    /// Awaited once, before the listeners open.
-    pub async fn warm_up(&self) {}
+/// A name's letters as the most forgiving backends compare them: to Go, the Kelvin sign is a `k`.
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().map(|letter| {
+        if letter.is_ascii() {
+            return letter.to_ascii_lowercase();
+        }
+        let mut capitals = letter.to_uppercase();
+        let capital = if capitals.len() == 1 { capitals.next() } else { None };
+        capital.unwrap_or(letter).to_lowercase().next().unwrap_or(letter)
+    })
 }

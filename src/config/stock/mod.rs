@@ -1,0 +1,270 @@
+//! What a route does to stock: routes.*.stock.
+
+mod rules;
+mod validate;
+mod verify;
+
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub use rules::{Do, Rule};
+pub(super) use validate::validate;
+pub use verify::{Encoding, Proof, Verify};
+
+use super::Config;
+use super::sale::SaleConfig;
+use super::selector::Selector;
+use super::units::{Rate, Span};
+
+/// What the route does to a sale. Give either `reserve` or `find`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StockConfig {
+    /// A sale's name, or `{ template, id }` for sales made through the API.
+    pub sale: WordOr<MadeSale>,
+    /// How to read an order, whose stock is taken before it is forwarded.
+    pub reserve: Option<Reserve>,
+    /// How to find the holds that a payment, cancellation or refund is about.
+    pub find: Option<Find>,
+    /// How the sender proves who it is, or "upstream" to trust the backend's answer. Required with `find`.
+    pub verify: Option<Verify>,
+    /// "held" refuses a `find` request whose hold has expired.
+    pub require: Option<Require>,
+    /// What each answer of the backend means. The first match wins.
+    pub on: Vec<Rule>,
+    /// "queue" answers 202 at once and delivers the order later. Default: "direct".
+    #[serde(default)]
+    pub deliver: Deliver,
+    /// How queued orders are delivered.
+    pub queue: Option<QueueConfig>,
+}
+
+/// A setting that is a word or a table. serde's `untagged` would lose the table's own error.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(untagged, inline)]
+pub enum WordOr<T> {
+    Word(String),
+    Table(T),
+}
+
+impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for WordOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(word) => Ok(Self::Word(word)),
+            table @ Value::Object(_) => {
+                T::deserialize(table).map(Self::Table).map_err(serde::de::Error::custom)
+            }
+            _ => Err(serde::de::Error::custom("expected a word in quotes, or a table")),
+        }
+    }
+}
+
+/// One of the sales made from a template.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MadeSale {
+    /// The name of a `[sale_templates.*]` table.
+    pub template: String,
+    /// Where the request names the sale, such as "path:showing".
+    pub id: Selector,
+}
+
+/// Where an order's parts are.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reserve {
+    /// The order's lines, such as "json:$.items[*]". Default: the request is one line.
+    pub each: Option<Selector>,
+    /// A line's pool: a selector, or a fixed name. Default: the seat's pool, or the sale's only pool.
+    pub pool: Option<Operand>,
+    /// A line's quantity: a selector, whose matches are summed, or a fixed number. Default: 1.
+    pub quantity: Option<Operand>,
+    /// A line's seat or seats.
+    pub seat: Option<Selector>,
+    /// The id of the order that this one replaces, or "buyer" for all of the buyer's unpaid holds.
+    pub replaces: Option<Operand>,
+    /// A token that places only one order.
+    pub once: Option<Selector>,
+}
+
+/// Which holds a request is about. Give one of `order`, `hold` and `buyer`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Find {
+    /// The backend's id for the order, as a rule's `order` recorded it.
+    pub order: Option<Selector>,
+    /// The id that the backend was sent in Anteroom-Hold.
+    pub hold: Option<Selector>,
+    /// The holds of the buyer who sends the request.
+    #[serde(default)]
+    pub buyer: bool,
+    /// For a refund of part of an order: its lines. A request without any refunds the whole order.
+    pub lines: Option<Lines>,
+    /// The id of such a refund, so that a repeat changes nothing. Default: a digest of the request.
+    pub event: Option<Selector>,
+}
+
+/// Where the lines of a refund are.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Lines {
+    /// As in `reserve`.
+    pub each: Option<Selector>,
+    /// As in `reserve`.
+    pub pool: Option<Operand>,
+    /// As in `reserve`.
+    pub quantity: Option<Operand>,
+    /// As in `reserve`.
+    pub seat: Option<Selector>,
+}
+
+/// A selector, or a word or number that stands for itself.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Operand {
+    Fixed(String),
+    Selected(Selector),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Require {
+    Held,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Deliver {
+    #[default]
+    Direct,
+    Queue,
+}
+
+/// How queued orders are delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct QueueConfig {
+    /// Must be true: your word that the backend makes one order per Idempotency-Key, however often it is sent.
+    pub idempotent: bool,
+    /// Deliveries of one sale across the fleet. Default: no limit.
+    pub rate: Option<Rate>,
+    /// Deliveries of one sale that one gateway has in flight. Default: 16.
+    pub concurrency: NonZeroUsize,
+    /// Tries before an order becomes a dead letter. Default: 10.
+    pub attempts: NonZeroU32,
+    /// The wait after the first failure. It doubles each time, up to 64 times this. Default: 1s.
+    pub backoff: Span,
+}
+
+impl Default for QueueConfig {
+    fn default() -> Self {
+        Self {
+            idempotent: false,
+            rate: None,
+            concurrency: const { NonZeroUsize::new(16).unwrap() },
+            attempts: const { NonZeroU32::new(10).unwrap() },
+            backoff: Span::secs(1),
+        }
+    }
+}
+
+impl StockConfig {
+    pub fn reserves(&self) -> bool {
+        self.reserve.is_some()
+    }
+
+    pub fn authenticates_sender(&self) -> bool {
+        self.find.is_some() && matches!(self.verify, Some(Verify::Proof(_)))
+    }
+
+    /// The sale's settings, or its template's.
+    pub fn terms<'c>(&self, config: &'c Config) -> Option<&'c SaleConfig> {
+        match &self.sale {
+            WordOr::Word(name) => config.sales.get(name),
+            WordOr::Table(made) => config.sale_templates.get(&made.template),
+        }
+    }
+
+    /// Whether this route reaches the sale called `name`, which was made from `template` if it has one.
+    pub fn reaches(&self, name: &str, template: Option<&str>) -> bool {
+        match &self.sale {
+            WordOr::Word(own) => own == name,
+            WordOr::Table(made) => Some(made.template.as_str()) == template,
+        }
+    }
+
+    /// One line for `anteroom explain`.
+    pub fn describe(&self) -> String {
+        let verb = match (self.reserves(), self.deliver) {
+            (true, Deliver::Direct) => "reserves from",
+            (true, Deliver::Queue) => "reserves and queues in",
+            (false, _) => "finds holds in",
+        };
+        let rules: Vec<String> = self.on.iter().map(Rule::to_string).collect();
+        format!("{verb} {}; {}", self.sale, rules.join(", "))
+    }
+}
+
+impl fmt::Display for WordOr<MadeSale> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Word(name) => write!(f, "the sale {name}"),
+            Self::Table(made) => write!(f, "the {} named by {}", made.template, made.id),
+        }
+    }
+}
+
+impl Reserve {
+    pub fn lines(&self) -> Lines {
+        let Self { each, pool, quantity, seat, .. } = self.clone();
+        Lines { each, pool, quantity, seat }
+    }
+}
+
+impl Lines {
+    /// The selectors that are read for each line, by key.
+    pub fn parts(&self) -> impl Iterator<Item = (&'static str, &Selector)> {
+        let (pool, quantity) = (Operand::selector(&self.pool), Operand::selector(&self.quantity));
+        let parts = [("pool", pool), ("quantity", quantity), ("seat", self.seat.as_ref())];
+        parts.into_iter().filter_map(|(key, selector)| Some((key, selector?)))
+    }
+
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.each.iter().chain(self.parts().map(|(_, selector)| selector))
+    }
+}
+
+impl Operand {
+    pub fn selector(operand: &Option<Self>) -> Option<&Selector> {
+        match operand {
+            Some(Self::Selected(selector)) => Some(selector),
+            _ => None,
+        }
+    }
+}
+
+impl TryFrom<Value> for Operand {
+    type Error = String;
+
+    fn try_from(written: Value) -> Result<Self, String> {
+        match written {
+            Value::String(word) if !word.contains([':', '$']) => Ok(Self::Fixed(word)),
+            Value::Number(number) => Ok(Self::Fixed(number.to_string())),
+            selector => selector.try_into().map(Self::Selected),
+        }
+    }
+}
+
+impl JsonSchema for Operand {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Operand".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "anyOf": [{ "type": ["string", "integer"] }, generator.subschema_for::<Selector>()] })
+    }
+}

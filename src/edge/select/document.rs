@@ -1,0 +1,99 @@
+//! A body, parsed as its headers say.
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
+use mime::Mime;
+use serde_json::Value;
+
+use super::form::Form;
+use super::{inflate, json};
+use crate::domain::{Code, Refusal};
+
+pub enum Document {
+    Empty,
+    Json(Value),
+    Form(Form),
+    /// Of a type that no selector reads.
+    Other,
+}
+
+impl Document {
+    pub fn of_request(headers: &HeaderMap, bytes: Bytes) -> Result<Self, Refusal> {
+        if bytes.is_empty() {
+            return Ok(Self::Empty);
+        }
+        for (header, plain) in [(CONTENT_ENCODING, "identity"), (TRANSFER_ENCODING, "chunked")] {
+            if headers
+                .get_all(&header)
+                .iter()
+                .any(|sent| !sent.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
+            {
+                return Err(unsupported(header.as_str(), "Send the body uncompressed."));
+            }
+        }
+        let mut kinds = headers.get_all(CONTENT_TYPE).iter();
+        let Some(kind) = kinds.next() else { return Ok(Self::Other) };
+        if kinds.any(|other| other != kind) {
+            return Err(unsupported("content-type", "The request has two different types."));
+        }
+        if kind == "application/json" {
+            return json::parse(without_bom(&bytes)).map(Self::Json);
+        }
+        kind.to_str().ok().and_then(media_type).map_or(Ok(Self::Other), |kind| Self::of_kind(&kind, bytes))
+    }
+
+    fn of_kind(kind: &Mime, bytes: Bytes) -> Result<Self, Refusal> {
+        let is_json = kind.subtype() == mime::JSON || kind.suffix() == Some(mime::JSON);
+        let document = match (kind.type_(), kind.subtype()) {
+            (mime::APPLICATION | mime::TEXT, _) if is_json => {
+                json::parse(without_bom(&bytes)).map(Self::Json)
+            }
+            (mime::APPLICATION, mime::WWW_FORM_URLENCODED) => Form::urlencoded(&bytes).map(Self::Form),
+            (mime::MULTIPART, mime::FORM_DATA) => Form::multipart(kind, bytes).map(Self::Form),
+            _ => return Ok(Self::Other),
+        };
+        if reads_like_ascii(kind) {
+            document
+        } else {
+            Err(unsupported("content-type", "Send the body in UTF-8."))
+        }
+    }
+
+    /// A sender who proves who it is gains nothing from a second reading, and its payment must not be lost
+    /// to a careless `Content-Type` or to a customer's metadata.
+    pub fn of_webhook(headers: &HeaderMap, bytes: Bytes) -> Result<Self, Refusal> {
+        match serde_json::from_slice(without_bom(&bytes)) {
+            Ok(value) => Ok(Self::Json(value)),
+            Err(_) => Self::of_request(headers, bytes),
+        }
+    }
+
+    /// The backend's own answer: JSON whatever its label, and at most `limit` bytes once decompressed.
+    pub fn of_response(headers: &HeaderMap, bytes: Bytes, limit: usize) -> std::io::Result<Self> {
+        let plain = inflate::decoded(headers, bytes, limit)?;
+        Ok(serde_json::from_slice(without_bom(&plain)).map_or(Self::Other, Self::Json))
+    }
+}
+
+/// Clients pad the separators, which RFC 9110 allows and the mime crate does not.
+fn media_type(text: &str) -> Option<Mime> {
+    text.split(';').map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ").parse().ok()
+}
+
+/// In other character sets, such as UTF-7, the same bytes spell other keys and digits.
+pub(super) fn reads_like_ascii(kind: &Mime) -> bool {
+    let mut charsets = kind.params().filter(|(name, _)| *name == mime::CHARSET);
+    charsets.all(|(_, label)| {
+        let encoding = encoding_rs::Encoding::for_label(label.as_str().as_bytes());
+        encoding.is_some_and(|encoding| [encoding_rs::UTF_8, encoding_rs::WINDOWS_1252].contains(&encoding))
+    })
+}
+
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+fn unsupported(header: &str, advice: &'static str) -> Refusal {
+    Refusal::new(Code::UnsupportedBody, advice).in_field(header)
+}

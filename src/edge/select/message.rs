@@ -1,0 +1,241 @@
+//! Finding a selector's values in a request or a response.
+
+use std::borrow::Cow;
+
+use http::header::COOKIE;
+use http::{HeaderMap, HeaderName};
+use serde_json::{Value, json};
+use smallvec::SmallVec;
+use subtle::ConstantTimeEq;
+
+use super::form::{self, Field};
+use super::{Document, json, unreadable};
+use crate::config::selector::{Choice, Conditions, Expected, Selector, Source};
+use crate::domain::Refusal;
+use crate::edge::Visit;
+
+/// What one choice of a selector found. An empty value counts as none.
+pub type Values<'a> = SmallVec<[Cow<'a, str>; 1]>;
+
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    headers: &'a HeaderMap,
+    pub body: &'a Document,
+    /// `None` for a response.
+    visit: Option<&'a Visit<'a>>,
+}
+
+impl<'a> Message<'a> {
+    pub fn request(visit: &'a Visit<'a>) -> Self {
+        let body = visit.parsed.body.as_ref().unwrap_or(&Document::Empty);
+        Self { headers: &visit.head.headers, body, visit: Some(visit) }
+    }
+
+    pub fn response(headers: &'a HeaderMap, body: &'a Document) -> Self {
+        Self { headers, body, visit: None }
+    }
+
+    /// The one value that all of the selector's choices agree on.
+    pub fn value(self, selector: &Selector) -> Result<Option<Cow<'a, str>>, Refusal> {
+        let mut found = None;
+        for choice in &selector.0 {
+            for value in self.values(choice)? {
+                found = agreed(found, Some(value), selector)?;
+            }
+        }
+        self.refuse_override(selector, found.as_deref())?;
+        Ok(found)
+    }
+
+    /// Where a selector finds several values, as in a list of roles, any one of them will do.
+    pub fn holds(self, conditions: &Conditions) -> Result<bool, Refusal> {
+        for (selector, expected) in &conditions.0 {
+            let mut values = Values::new();
+            for choice in &selector.0 {
+                values.extend(self.values(choice)?);
+            }
+            let equal =
+                |wanted: &String| values.iter().any(|sent| sent.as_bytes().ct_eq(wanted.as_bytes()).into());
+            let holds = match expected {
+                Expected::OneOf(wanted) => wanted.iter().any(equal),
+                Expected::Matching(pattern) => values.iter().any(|sent| pattern.capture(sent).is_some()),
+                Expected::Present(wanted) => values.is_empty() != *wanted,
+            };
+            if !holds {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Finds nothing for `line:`, which is read by [`in_line`].
+    pub fn values(self, choice: &Choice) -> Result<Values<'a>, Refusal> {
+        let found = match (&choice.source, self.body) {
+            (Source::Header(name), _) => sole(choice, self.header(name))?,
+            (Source::Cookie(name), _) => sole(choice, self.cookie(name))?,
+            (Source::Path(name), _) => self.visit.and_then(|visit| visit.parameter(name)).map(Cow::from),
+            (Source::Query(name), _) => form::only(self.query(), name)?,
+            (Source::Form(name), Document::Form(form)) => form::only(form.fields(), name)?,
+            (Source::Json(query), Document::Json(root)) => return texts(choice, json::nodes(query, root)?),
+            (Source::Jwt(name), _) => return Ok(texts(choice, self.claim(name)).unwrap_or_default()),
+            _ => None,
+        };
+        Ok(found.and_then(|text| captured(choice, text)).into_iter().collect())
+    }
+
+    /// The lines that `each` names. A form's or a query's fields become `{"name": …, "value": …}`.
+    pub fn elements(self, choice: &Choice) -> Result<Vec<Cow<'a, Value>>, Refusal> {
+        match (&choice.source, self.body) {
+            (Source::Json(query), Document::Json(root)) => {
+                Ok(json::nodes(query, root)?.into_iter().map(Cow::Borrowed).collect())
+            }
+            (Source::Form(name), Document::Form(form)) => field_lines(form.fields(), name),
+            (Source::Query(name), _) => field_lines(self.query(), name),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Rails, Laravel and servlets merge the query into the body's fields, so it must not say otherwise.
+    pub fn refuse_override(self, selector: &Selector, found: Option<&str>) -> Result<(), Refusal> {
+        for (sent, value) in self.query() {
+            let is_named = |source: &Source| matches!(source, Source::Query(name) if is_field(&sent, name));
+            let overrides = |source: &Source| match source {
+                Source::Form(name) => looks_like_field(&sent, name),
+                Source::Json(query) => {
+                    let reaches = query.names.len() == 1 || sent.contains('[');
+                    reaches && query.names.first().is_some_and(|name| form::resembles(&sent, name))
+                }
+                _ => false,
+            };
+            if found != Some(&value) && selector.sources().any(overrides) && !selector.sources().any(is_named)
+            {
+                return Err(unreadable(selector, "The query gives this field of the body another value."));
+            }
+        }
+        Ok(())
+    }
+
+    fn query(self) -> form_urlencoded::Parse<'a> {
+        form_urlencoded::parse(
+            self.visit.and_then(|visit| visit.head.uri.query()).unwrap_or_default().as_bytes(),
+        )
+    }
+
+    /// CGI-style backends read `X_User` as `X-User`, so both count.
+    fn header(self, name: &HeaderName) -> impl Iterator<Item = Cow<'a, str>> {
+        let dashed = |byte: u8| if byte == b'_' { b'-' } else { byte };
+        let wanted = name.as_str();
+        let is_wanted = move |sent: &str| {
+            sent.len() == wanted.len() && sent.bytes().map(dashed).eq(wanted.bytes().map(dashed))
+        };
+        let values = self.headers.iter().filter(move |(sent, _)| is_wanted(sent.as_str()));
+        values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes().trim_ascii()))
+    }
+
+    fn cookie(self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+        let fields = self.headers.get_all(COOKIE).into_iter();
+        fields.flat_map(|field| field.as_bytes().split(|&byte| byte == b';')).filter_map(|pair| {
+            let rest = pair.trim_ascii_start().strip_prefix(name.as_bytes())?;
+            let value = rest.trim_ascii_start().strip_prefix(b"=")?.trim_ascii();
+            let bare = value.strip_prefix(b"\"").and_then(|inner| inner.strip_suffix(b"\"")).unwrap_or(value);
+            Some(percent_encoding::percent_decode(bare).decode_utf8_lossy())
+        })
+    }
+
+    /// A claim by its whole name, which may be a URL, or else by a dotted path.
+    fn claim(self, name: &str) -> Option<&'a Value> {
+        let visit = self.visit?;
+        let claims = visit.parsed.claims.get_or_init(|| visit.plan.jwt.as_ref()?.claims(self)).as_ref()?;
+        claims.get(name).or_else(|| name.split('.').try_fold(claims, |value, member| value.get(member)))
+    }
+}
+
+/// What a `line:` choice finds in one element of `each`.
+pub fn in_line<'a>(choice: &Choice, line: &'a Value) -> Result<Values<'a>, Refusal> {
+    match &choice.source {
+        Source::Line(query) => texts(choice, json::nodes(query, line)?),
+        _ => Ok(Values::new()),
+    }
+}
+
+/// Whichever is present. Two that differ are refused.
+pub fn agreed<T: PartialEq>(
+    one: Option<T>,
+    other: Option<T>,
+    field: &impl ToString,
+) -> Result<Option<T>, Refusal> {
+    match (one, other) {
+        (Some(one), Some(other)) if one != other => {
+            Err(unreadable(field.to_string(), "It is given more than once, with different values."))
+        }
+        (one, other) => Ok(one.or(other)),
+    }
+}
+
+fn sole<'a>(
+    choice: &Choice,
+    mut all: impl Iterator<Item = Cow<'a, str>>,
+) -> Result<Option<Cow<'a, str>>, Refusal> {
+    all.try_fold(None, |found, value| agreed(found, Some(value), choice))
+}
+
+fn captured<'a>(choice: &Choice, text: Cow<'a, str>) -> Option<Cow<'a, str>> {
+    let part = match (&choice.pattern, text) {
+        (None, text) => text,
+        (Some(pattern), Cow::Borrowed(text)) => pattern.capture(text)?.into(),
+        (Some(pattern), Cow::Owned(text)) => pattern.capture(&text)?.to_owned().into(),
+    };
+    (!part.is_empty()).then_some(part)
+}
+
+/// JSON scalars as text. Only a token's issuer is trusted to put a list where a value belongs.
+fn texts<'a>(choice: &Choice, nodes: impl IntoIterator<Item = &'a Value>) -> Result<Values<'a>, Refusal> {
+    let mut values = Values::new();
+    for node in nodes {
+        match node {
+            Value::Null => {}
+            Value::String(text) => values.extend(captured(choice, text.into())),
+            Value::Number(_) | Value::Bool(_) => values.extend(captured(choice, node.to_string().into())),
+            Value::Array(items) if matches!(choice.source, Source::Jwt(_)) => {
+                values.extend(texts(choice, items)?)
+            }
+            _ => return Err(unreadable(choice, "It must be a string or a number, not a list or an object.")),
+        }
+    }
+    Ok(values)
+}
+
+/// `name` may end in `*`, for shops that put the product in the field's name.
+fn is_field(sent: &str, name: &str) -> bool {
+    name.strip_suffix('*').map_or(sent == name, |prefix| sent.starts_with(prefix))
+}
+
+fn looks_like_field(sent: &str, name: &str) -> bool {
+    match name.strip_suffix('*') {
+        Some(prefix) => {
+            sent.trim_start().get(..prefix.len()).is_some_and(|start| form::resembles(start, prefix))
+        }
+        None => form::resembles(sent, name),
+    }
+}
+
+fn field_lines<'a>(
+    fields: impl Iterator<Item = Field<'a>>,
+    name: &str,
+) -> Result<Vec<Cow<'a, Value>>, Refusal> {
+    let mut seen = std::collections::HashSet::new();
+    let mut lines = Vec::new();
+    for (sent, value) in fields.filter(|(sent, _)| looks_like_field(sent, name)) {
+        if !is_field(&sent, name) {
+            return Err(form::respelt(name));
+        }
+        if name.ends_with('*') && !seen.insert(sent.to_lowercase()) {
+            return Err(unreadable(name, format!("The field `{sent:.64}` is repeated.")));
+        }
+        // A browser sends the inputs that were left blank, too.
+        if !value.is_empty() {
+            lines.push(Cow::Owned(json!({ "name": sent, "value": value })));
+        }
+    }
+    Ok(lines)
+}
