@@ -1,23 +1,126 @@
 //! Wires a gateway together. `serve` and `demo` both start here.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use crate::config::Source;
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::admin::{Admin, Gateway, Installer};
+use crate::config::server::ServerConfig;
+use crate::config::{Config, ConfigError, Source};
+use crate::domain::NodeId;
+use crate::edge::{Deliveries, Files, Plan, Services};
+use crate::limit::Limits;
+use crate::room::Rooms;
+use crate::server::{Bound, Server};
+use crate::stock::Sales;
+use crate::store::Store;
 
 /// A running gateway. Start it on a current-thread runtime, which becomes its control runtime.
 pub struct App {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
+    settings: ServerConfig,
+    ready: Arc<AtomicBool>,
+    server: Server,
+    control: Admin,
+    core: Arc<Core>,
+    store: Store,
+}
+
+/// The services, and the plan that requests currently follow.
+struct Core {
+    services: Services,
+    deliveries: Deliveries,
+    plan: OnceLock<Arc<ArcSwap<Plan>>>,
 }
 
 impl App {
-    pub async fn start(_source: Source) -> anyhow::Result<Self> {
-        anyhow::bail!("not wired yet")
+    pub async fn start(source: Source) -> anyhow::Result<Self> {
+        let config = source.config()?;
+        for warning in &config.warnings {
+            tracing::warn!("{warning}");
+        }
+        // Before Redis, which may keep us waiting: a taken port or a missing file should be known at once.
+        Files::load(&config).map_err(|error| source.locate(error))?;
+        let bound = Bound::new(&config)?;
+        let store = Store::open(&config).await?;
+        let started = Self::start_on(source, config.server, bound, store.clone()).await;
+        if started.is_err() {
+            store.close().await;
+        }
+        started
     }
 
-    /// Reads the file again.
-    pub async fn reload(&self) {}
+    async fn start_on(
+        source: Source,
+        settings: ServerConfig,
+        bound: Bound,
+        store: Store,
+    ) -> anyhow::Result<Self> {
+        let node = NodeId::random();
+        let (limits, sales) = (Limits::start(&store, node), Sales::start(&store, node));
+        let rooms = Rooms::start(&store, node, sales.clone());
+        let services = Services {
+            node,
+            limits: limits.clone(),
+            rooms: rooms.clone(),
+            sales: sales.clone(),
+            upstreams: Arc::default(),
+        };
+        let core =
+            Arc::new(Core { deliveries: Deliveries::start(&services), services, plan: OnceLock::new() });
+        let ready = Arc::new(AtomicBool::new(false));
+        let installer = Arc::new(core.clone());
+        let gateway =
+            Gateway { node, store: store.clone(), limits, rooms, sales, installer, ready: ready.clone() };
+        let control = Admin::start(source, gateway).await?;
+
+        let plan = core.plan.get().context("no configuration was installed")?.clone();
+        core.services.sales.warm_up().await;
+        core.services.rooms.warm_up().await;
+        plan.load_full().warm_up().await;
+        let (listen, admin) = (bound.address, control.address);
+        let server = bound.serve(plan)?;
+        ready.store(true, Ordering::SeqCst);
+        tracing::info!(%listen, %admin, %node, version = env!("CARGO_PKG_VERSION"), "listening");
+        Ok(Self { listen, admin, settings, ready, server, control, core, store })
+    }
+
+    /// Reads the file and the certificate again.
+    pub async fn reload(&self) {
+        self.server.reload_certificate();
+        self.control.reload().await;
+    }
 
     /// Fails readiness, finishes what is in flight, and stops.
-    pub async fn drain(self) {}
+    pub async fn drain(mut self) {
+        self.ready.store(false, Ordering::SeqCst);
+        tracing::info!("draining");
+        sleep(self.settings.drain_delay.0).await;
+        let deadline = Instant::now() + self.settings.drain_timeout.0;
+        let _ = tokio::join!(self.server.drain(deadline), timeout_at(deadline, self.core.deliveries.stop()));
+        // Each of these is a last call or two to Redis, which has its own deadline.
+        let Services { sales, rooms, limits, .. } = &self.core.services;
+        sales.stop().await;
+        tokio::join!(rooms.stop(), limits.stop());
+        self.control.stop().await;
+        self.store.close().await;
+        tracing::info!("stopped");
+    }
+}
+
+impl Installer for Arc<Core> {
+    fn prepare(&self, config: Arc<Config>) -> Result<Box<dyn FnOnce() + Send>, ConfigError> {
+        let (core, files) = (self.clone(), Files::load(&config)?);
+        Ok(Box::new(move || {
+            let previous = core.plan.get().map(|plan| plan.load_full());
+            let plan = Arc::new(Plan::build(config.clone(), files, &core.services, previous.as_deref()));
+            core.deliveries.apply(&config);
+            core.plan.get_or_init(|| Arc::new(ArcSwap::new(plan.clone()))).store(plan);
+        }))
+    }
 }

@@ -1,8 +1,10 @@
 //! The command line.
 
+mod check;
 mod control;
 mod room;
 mod sale;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -20,6 +22,14 @@ struct Cli {
 enum Command {
     /// Run a sample shop, the gateway and a simulated crowd
     Demo(crate::demo::Options),
+    /// Run the gateway. SIGHUP reloads the file, SIGTERM drains
+    Serve(serve::Options),
+    /// Validate a configuration file
+    Check(check::File),
+    /// Say which route and gates a request would meet
+    Explain(check::Question),
+    /// Print the configuration's JSON Schema, for editors
+    Schema,
     #[command(flatten)]
     Control(control::Command),
     /// Reset a room, or verify its draw
@@ -32,7 +42,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let command = Cli::parse().command;
     // Several crates build TLS clients from the process-wide provider.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::upstream::cryptography().install_default();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command));
@@ -40,6 +50,7 @@ pub fn run() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    crate::telemetry::log::flush();
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
@@ -49,6 +60,10 @@ pub fn run() -> ExitCode {
 async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(options) => crate::demo::run(options).await,
+        Command::Serve(options) => serve::run(options).await,
+        Command::Check(file) => check::check(&file),
+        Command::Explain(question) => check::explain(&question),
+        Command::Schema => check::schema(),
         Command::Control(command) => command.run().await,
         Command::Room(command) => command.run().await,
         Command::Sale(command) => command.run().await,

@@ -1,21 +1,28 @@
 //! A request's way through the gateway. `pipeline` shows all of it.
 
+mod cache;
 mod cors;
 mod forward;
+mod intake;
 mod limit;
+mod names;
 mod page;
 mod pipeline;
 mod plan;
+mod record;
 mod refuse;
 mod room;
 mod select;
 mod stock;
 mod visit;
 
-pub use plan::{Plan, Services};
-pub use refuse::Stop;
-pub use visit::Visit;
+pub use intake::{Peer, explain};
+pub use pipeline::answer;
+pub use plan::{Files, Plan, Services};
+pub use refuse::{Stop, problem};
+pub use stock::Deliveries;
+pub use visit::{Commitment, Visit};
 
 use crate::upstream::Body;
 
-type Response = http::Response<Body>;
+pub type Response = http::Response<Body>;

@@ -1,67 +1,102 @@
 //! A request's whole way, top to bottom.
 
-use super::plan::Route;
-use super::{Response, Stop, Visit, forward, refuse};
-use crate::domain::{Code, Refusal};
+use std::time::Instant;
 
-pub async fn answer<'p>(visit: &mut Visit<'p>) -> Response {
-    let plan = visit.plan;
-    let outcome = way(visit).await;
+use http::header::CONTENT_LENGTH;
+use http::{Method, Request};
+
+use super::names::X_REQUEST_ID;
+use super::{Commitment, Peer, Plan, Response, Stop, Visit, forward, intake, record, refuse, room};
+use crate::domain::Refusal;
+use crate::upstream::Body;
+
+pub async fn answer(plan: &Plan, peer: &Peer, request: Request<Body>, commitment: &Commitment) -> Response {
+    let started = plan.config.access_log.then(Instant::now);
+    let mut visit = Visit::new(plan, peer, request, commitment);
+    let outcome = way(&mut visit).await;
     let ours = outcome.is_err() || visit.route.is_none();
-    let mut response = outcome.unwrap_or_else(|stop| refuse::respond(stop, visit));
-    super::room::finish(visit, &mut response);
-    plan.cors.finish(visit, &mut response, ours);
-    response.headers_mut().extend(std::mem::take(&mut visit.to_client));
+    let mut response = outcome.unwrap_or_else(|stop| refuse::respond(stop, &visit));
+    room::finish(&mut visit, &mut response);
+    plan.cors.finish(&visit, &mut response, ours);
+    finish(&mut visit, &mut response);
+    record::request(&visit, response.status(), started);
     response
 }
 
-async fn way<'p>(visit: &mut Visit<'p>) -> Result<Response, Stop> {
+async fn way(visit: &mut Visit<'_>) -> Result<Response, Stop> {
     let plan = visit.plan;
-    plan.deny.check(visit).await?;
-    let Some(route): Option<&'p Route> = visit.route else {
-        plan.cors.preflight(visit)?;
+
+    // Normalise.
+    let readings = intake::normalise(visit)?;
+
+    // Route.
+    if intake::own_path(&visit.path).is_some() {
         return own_path(visit).await;
-    };
+    }
+    let route = intake::route(&plan.router, &plan.config.routes, &visit.head, &visit.path, &readings)?;
+    let route = plan.routes.get(route).ok_or_else(intake::no_route)?;
+    visit.route = Some(route);
+
+    // Identify. A fan in line is only polling, and stops here without drawing on any limit.
     if let Some(room) = &route.room {
         plan.cors.preflight(visit)?;
         room.identify(visit).await?;
     }
+
+    // Limit.
+    plan.deny.check(visit).await?;
     let permit = route.limits.check(visit).await?;
+
+    // Room.
     if let Some(room) = &route.room {
         room.admit(visit).await?;
     }
+
+    // Reserve.
     let claim = match &route.stock {
         Some(stock) => Some(stock.reserve(visit).await?),
         None => None,
     };
-    let started = std::time::Instant::now();
-    let mut answer = forward::send(route, visit).await;
-    if let Some(room) = &route.room {
-        room.observe(
-            started.elapsed(),
-            !answer.as_ref().is_ok_and(|answer| !answer.status().is_server_error()),
-        );
-    }
+
+    // Forward.
+    let mut answer = match &route.config.cache {
+        Some(settings) => Box::pin(plan.cache.serve(route, settings, visit)).await,
+        None => forward::send(route, visit).await,
+    };
+
+    // Settle.
     if let Some(claim) = claim {
         claim.settle(visit, &mut answer).await?;
     }
+
     let mut response = answer.map_err(Refusal::from)?;
     permit.last_through(response.body_mut());
     Ok(response)
 }
 
-/// Paths under /_anteroom/.
 async fn own_path(visit: &mut Visit<'_>) -> Result<Response, Stop> {
     let plan = visit.plan;
-    let path = visit.path.clone();
-    let mut segments = path.splitn(4, '/').skip(2);
-    match (segments.next().unwrap_or_default(), segments.next().unwrap_or_default()) {
-        ("rooms", rest) => plan.room_api.answer(rest, visit).await,
-        ("sales", sale) => plan.stock_api.sale(sale, visit).await,
-        ("orders", id) => plan.stock_api.order(id, visit).await,
-        _ => plan
-            .pages
-            .asset(path.get("/_anteroom/".len()..).unwrap_or_default(), visit)
-            .ok_or_else(|| Refusal::new(Code::NoRoute, "No route matches.").into()),
+    plan.cors.preflight(visit)?;
+    plan.deny.check(visit).await?;
+    let path = intake::own_path(&visit.path).unwrap_or_default().to_owned();
+    match path.split_once('/') {
+        Some((kind, rest)) if kind.eq_ignore_ascii_case("rooms") => plan.room_api.answer(rest, visit).await,
+        Some((kind, sale)) if kind.eq_ignore_ascii_case("sales") => plan.stock_api.sale(sale, visit).await,
+        Some((kind, id)) if kind.eq_ignore_ascii_case("orders") => plan.stock_api.order(id, visit).await,
+        _ => Ok(plan.pages.asset(&path, visit).ok_or_else(intake::no_route)?),
+    }
+}
+
+fn finish(visit: &mut Visit<'_>, response: &mut Response) {
+    if !visit.to_client.is_empty() {
+        response.headers_mut().extend(std::mem::take(&mut visit.to_client));
+    }
+    response.headers_mut().insert(X_REQUEST_ID, visit.id_header());
+    // hyper leaves out the body of an answer to HEAD only over HTTP/1.
+    if visit.head.method == Method::HEAD
+        && let Some(length) = response.body().whole().map(|body| body.len()).filter(|length| *length > 0)
+    {
+        response.headers_mut().insert(CONTENT_LENGTH, length.into());
+        *response.body_mut() = Body::default();
     }
 }

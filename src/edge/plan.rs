@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use super::cache::Cache;
 use super::cors::Cors;
+use super::intake::Router;
 use super::limit::{DenyGate, LimitGate};
 use super::page::Pages;
+use super::record::StatusCounts;
 use super::room::{RoomApi, RoomGate};
 use super::select::Jwt;
 use super::stock::{StockApi, StockGate};
@@ -14,7 +17,7 @@ use crate::domain::NodeId;
 use crate::limit::Limits;
 use crate::room::Rooms;
 use crate::stock::Sales;
-use crate::upstream::{Upstream, Upstreams};
+use crate::upstream::{Trust, Upstream, Upstreams};
 
 /// What outlives a change of configuration.
 #[derive(Clone)]
@@ -26,6 +29,19 @@ pub struct Services {
     pub upstreams: Arc<Upstreams>,
 }
 
+/// What a configuration reads from other files. This is the part of building a plan that can fail.
+pub struct Files {
+    pages: Pages,
+    jwt: Option<Jwt>,
+    trust: Trust,
+}
+
+impl Files {
+    pub fn load(config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self { pages: Pages::load(config)?, jwt: Jwt::load(config)?, trust: Trust::load(config)? })
+    }
+}
+
 pub struct Plan {
     pub config: Arc<Config>,
     pub pages: Pages,
@@ -35,6 +51,10 @@ pub struct Plan {
     pub room_api: RoomApi,
     pub stock_api: StockApi,
     pub routes: Vec<Route>,
+    pub(super) router: Router,
+    pub(super) cache: Arc<Cache>,
+    /// For requests that end without a route, the gateway's own paths among them.
+    pub(super) unrouted: StatusCounts,
 }
 
 pub struct Route {
@@ -44,36 +64,51 @@ pub struct Route {
     pub stock: Option<StockGate>,
     /// `None` on a route with `respond`.
     pub upstream: Option<Arc<Upstream>>,
+    pub(super) counts: StatusCounts,
 }
 
 impl Plan {
-    /// Runs on the control runtime, after each service's `apply`.
-    pub fn build(
-        config: Arc<Config>,
-        services: &Services,
-        previous: Option<&Plan>,
-    ) -> Result<Self, ConfigError> {
-        let pages = Pages::load(&config)?;
-        let jwt = Jwt::load(&config)?;
-        if let Some(jwt) = &jwt {
+    /// Gives each service its new settings, and builds the gates on them. Runs on the control runtime.
+    pub fn build(config: Arc<Config>, files: Files, services: &Services, previous: Option<&Plan>) -> Self {
+        services.upstreams.apply(&config, &files.trust);
+        services.limits.apply(&config);
+        services.sales.apply(&config);
+        services.rooms.apply(&config);
+        if let Some(jwt) = &files.jwt {
             jwt.start(previous.and_then(|plan| plan.jwt.as_ref()));
         }
-        let routes = config.routes.iter().map(|route| Route {
-            config: route.clone(),
-            limits: LimitGate::new(&route.limits, &config, services),
-            room: RoomGate::new(route, &config, services),
-            stock: StockGate::new(route, &config, services),
-            upstream: route.upstream.as_ref().and_then(|name| services.upstreams.get(name)),
-        });
-        Ok(Self {
-            pages,
-            jwt,
+        Self {
+            pages: files.pages,
+            jwt: files.jwt,
             cors: Cors::new(&config),
             deny: DenyGate::new(&config, services),
             room_api: RoomApi::new(&config, services),
             stock_api: StockApi::new(&config, services),
-            routes: routes.collect(),
+            routes: config.routes.iter().map(|route| Route::new(route, &config, services)).collect(),
+            router: Router::new(&config.routes),
+            cache: previous.map(|plan| plan.cache.clone()).unwrap_or_default(),
+            unrouted: StatusCounts::new("(none)"),
             config,
-        })
+        }
+    }
+
+    /// Awaited once, before the listeners open.
+    pub async fn warm_up(&self) {
+        if let Some(jwt) = &self.jwt {
+            jwt.warm_up().await;
+        }
+    }
+}
+
+impl Route {
+    fn new(route: &RouteConfig, config: &Config, services: &Services) -> Self {
+        Self {
+            config: route.clone(),
+            limits: LimitGate::new(&route.limits, config, services),
+            room: RoomGate::new(route, config, services),
+            stock: StockGate::new(route, config, services),
+            upstream: route.upstream.as_ref().and_then(|name| services.upstreams.get(name)),
+            counts: StatusCounts::new(&route.name),
+        }
     }
 }

@@ -1,9 +1,16 @@
 //! Where a refusal becomes HTTP.
 
-use http::StatusCode;
+use std::sync::LazyLock;
 
-use super::{Response, Visit};
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use serde::Serialize;
+
+use super::{Response, Visit, record};
 use crate::domain::{Code, Refusal};
+
+const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
 /// Why a request ends at a gate.
 pub enum Stop {
@@ -46,20 +53,63 @@ pub fn status(code: Code) -> StatusCode {
     }
 }
 
-/// A refusal as an RFC 9457 problem with `more` members beside its own.
-/// Sets the status, `Retry-After` and `Cache-Control: no-store`, and counts the refusal.
-pub fn problem(_refusal: &Refusal, _more: &impl serde::Serialize) -> Response {
-    Response::default()
+/// A refusal as an RFC 9457 problem, with the members of `more` beside its own.
+pub fn problem(refusal: &Refusal, more: &impl Serialize) -> Response {
+    #[derive(Serialize)]
+    struct Problem<'a, M> {
+        detail: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        field: Option<&'a str>,
+        #[serde(flatten)]
+        more: &'a M,
+    }
+    let mut body = Vec::with_capacity(512);
+    body.extend_from_slice(OPENINGS.get(refusal.code as usize).map_or("{", String::as_str).as_bytes());
+    let brace = body.len();
+    let rest = Problem { detail: &refusal.detail, field: refusal.field.as_deref(), more };
+    if serde_json::to_writer(&mut body, &rest).is_ok() {
+        body[brace] = b',';
+    }
+    as_refusal(refusal, uncached(body, "application/problem+json"))
 }
 
+/// By code: the members that never vary, serialised once.
+static OPENINGS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let opening = |code: &Code| {
+        let (status, code) = (status(*code), code.as_str());
+        let title = status.canonical_reason().unwrap_or_default();
+        format!(r#"{{"type":"about:blank","title":"{title}","status":{},"code":"{code}""#, status.as_u16())
+    };
+    Code::ALL.iter().map(opening).collect()
+});
+
 /// Gives a page the status and headers of a refusal, and counts it.
-pub fn as_refusal(_refusal: &Refusal, page: Response) -> Response {
+pub fn as_refusal(refusal: &Refusal, mut page: Response) -> Response {
+    record::refusal(refusal.code);
+    *page.status_mut() = status(refusal.code);
+    page.headers_mut().insert(CACHE_CONTROL, NO_STORE);
+    if let Some(wait) = refusal.retry_after {
+        // Rounded up, so that a client who obeys it is not early.
+        let seconds = wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0)).max(1);
+        page.headers_mut().insert(RETRY_AFTER, seconds.into());
+    }
     page
 }
 
 /// An `application/json` answer with `Cache-Control: no-store`.
-pub fn json(_status: StatusCode, _body: Vec<u8>) -> Response {
-    Response::default()
+pub fn json(status: StatusCode, body: Vec<u8>) -> Response {
+    let mut response = uncached(body, "application/json");
+    *response.status_mut() = status;
+    response
+}
+
+fn uncached(body: Vec<u8>, content_type: &'static str) -> Response {
+    let mut response = Response::new(Bytes::from(body).into());
+    // hyper reuses this map for the connection's next request, so it is sized for one.
+    *response.headers_mut() = HeaderMap::with_capacity(24);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
+    response
 }
 
 pub fn respond(stop: Stop, visit: &Visit<'_>) -> Response {

@@ -1,30 +1,47 @@
 //! One request, and what the gates have learned about it.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::header::ACCEPT;
 use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Request};
+use hyper::body::Body as _;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::plan::Route;
 use super::room::Standing;
 use super::select::Parsed;
-use super::{Plan, plan::Route};
-use crate::domain::{Refusal, RequestId};
-use crate::upstream::Body;
+use super::{Peer, Plan, intake};
+use crate::domain::{Code, Refusal, RequestId};
+use crate::upstream::{Body, BodyError};
+
+/// Bodies up to this size are read freely; `server.max_requests` bounds their sum.
+const SMALL_BODY: usize = 16 << 10;
+/// Larger ones share this many bytes.
+const LARGE_BODIES_BYTES: usize = 128 << 20;
+static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_BYTES);
+
+/// Set once a request must run to its end, even if its client hangs up.
+pub type Commitment = Rc<Cell<bool>>;
 
 pub struct Visit<'p> {
     /// The configuration that this request began under.
     pub plan: &'p Plan,
+    pub peer: &'p Peer,
     pub id: RequestId,
-    /// As the client sent it, with `Host` present and its `Anteroom-*` claims dropped. Forwarding leaves it whole.
+    /// As the backend will get it, before our own headers are added. Forwarding leaves it whole.
     pub head: Parts,
     pub body: Body,
     /// Decoded, with dot segments resolved, slashes merged, and no trailing slash or `;parameters`. Case is kept.
     pub path: String,
     /// `None` on the gateway's own paths.
     pub route: Option<&'p Route>,
+    /// Whether the peer is a trusted proxy.
+    pub proxied: bool,
     /// The rightmost address that is not a trusted proxy. IPv4-mapped addresses are IPv4.
     pub client: IpAddr,
     /// Whether the fan speaks HTTPS, to us or to a trusted proxy.
@@ -35,27 +52,99 @@ pub struct Visit<'p> {
     pub to_backend: HeaderMap,
     /// Headers that the gates add to whatever answer goes out.
     pub to_client: HeaderMap,
-    pub(super) committed: Rc<Cell<bool>>,
+    id_header: OnceCell<HeaderValue>,
+    parameters: OnceCell<Vec<(String, String)>>,
+    body_memory: Option<SemaphorePermit<'static>>,
+    commitment: &'p Commitment,
 }
 
-impl Visit<'_> {
+impl<'p> Visit<'p> {
+    pub(super) fn new(
+        plan: &'p Plan,
+        peer: &'p Peer,
+        request: Request<Body>,
+        commitment: &'p Commitment,
+    ) -> Self {
+        let (head, body) = request.into_parts();
+        Self {
+            plan,
+            peer,
+            id: RequestId::random(),
+            head,
+            body,
+            path: String::new(),
+            route: None,
+            proxied: false,
+            client: peer.address,
+            secure: peer.tls,
+            standing: Standing::default(),
+            parsed: Parsed::default(),
+            to_backend: HeaderMap::new(),
+            to_client: HeaderMap::new(),
+            id_header: OnceCell::new(),
+            parameters: OnceCell::new(),
+            body_memory: None,
+            commitment,
+        }
+    }
+
+    pub fn id_header(&self) -> HeaderValue {
+        let hex = || HeaderValue::from_bytes(&self.id.hex()).unwrap_or(HeaderValue::from_static(""));
+        self.id_header.get_or_init(hex).clone()
+    }
+
     /// The value of one of the route's path parameters.
-    pub fn parameter(&self, _name: &str) -> Option<&str> {
-        None
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let route = &self.route?.config;
+        let read =
+            |name: &str| Some((name.to_owned(), intake::parameter(route, &self.path, name)?.into_owned()));
+        let parameters =
+            self.parameters.get_or_init(|| route.parameters().into_iter().filter_map(read).collect());
+        parameters.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
     /// The whole body, up to `server.max_inspected_bytes`. It is still forwarded, and a second call is free.
     pub async fn read_body(&mut self) -> Result<Bytes, Refusal> {
-        Ok(self.body.buffer(self.plan.config.server.max_inspected_bytes).await?)
+        let limit = self.plan.config.server.max_inspected_bytes;
+        match self.body.buffer(limit.min(SMALL_BODY)).await {
+            Err(BodyError::TooLarge(_)) => {}
+            small => return Ok(small?),
+        }
+        let declared = self.body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
+        if self.body_memory.is_none() && declared.is_none_or(|size| size <= limit) {
+            let bytes = declared.unwrap_or(limit).min(LARGE_BODIES_BYTES) as u32;
+            self.body_memory = Some(LARGE_BODIES.try_acquire_many(bytes).map_err(|_| {
+                let busy = "Too many large bodies are being read.";
+                Refusal::new(Code::Unavailable, busy).retry_after(Duration::from_secs(1))
+            })?);
+        }
+        Ok(self.body.buffer(limit).await?)
     }
 
     /// From here on the request runs to its end even if the client hangs up, and a drain waits for it.
     pub fn commit(&self) {
-        self.committed.set(true);
+        self.commitment.set(true);
     }
 
-    /// Whether `Accept` prefers HTML to JSON.
+    /// Whether `Accept` names HTML, and puts it before JSON.
     pub fn wants_html(&self) -> bool {
-        false
+        let (mut html, mut json) = (0.0, 0.0);
+        let fields = self.head.headers.get_all(ACCEPT).into_iter().filter_map(|field| field.to_str().ok());
+        for range in fields.flat_map(|field| field.split(',')) {
+            let mut parts = range.split(';').map(str::trim);
+            let kind = parts.next().unwrap_or_default();
+            let is = |names: [&str; 2]| names.iter().any(|name| kind.eq_ignore_ascii_case(name));
+            let weight = if is(["text/html", "application/xhtml+xml"]) {
+                &mut html
+            } else if is(["application/json", "application/problem+json"]) {
+                &mut json
+            } else {
+                continue;
+            };
+            let stated =
+                parts.find_map(|part| part.strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok());
+            *weight = f32::max(*weight, stated.unwrap_or(1.0));
+        }
+        html > json
     }
 }

@@ -1,10 +1,68 @@
-//! JSON lines on standard error.
+//! JSON lines on standard error. A thread writes them in batches, so a slow reader never holds up a request.
 
+use std::io::{self, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use prometheus::IntCounter;
 use tracing::level_filters::LevelFilter;
+
+use super::metrics::counters;
+
+const MAX_UNWRITTEN_BYTES: usize = 16 << 20;
+const BETWEEN_WRITES: Duration = Duration::from_millis(10);
+
+static UNWRITTEN: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static ARRIVED: Condvar = Condvar::new();
+/// Held for the length of a write, which keeps batches in order.
+static BATCH: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static DROPPED: LazyLock<IntCounter> = LazyLock::new(|| {
+    let help = "Log lines dropped because standard error was not read";
+    counters("anteroom_log_lines_dropped_total", help, &[]).with_label_values::<&str>(&[])
+});
 
 /// Starts logging at `level`, unless `ANTEROOM_LOG` names another.
 pub fn start(level: LevelFilter) {
     let level = std::env::var("ANTEROOM_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(level);
     let subscriber = tracing_subscriber::fmt().json().flatten_event(true).with_target(false);
-    let _ = subscriber.with_max_level(level).with_writer(std::io::stderr).try_init();
+    if subscriber.with_max_level(level).with_writer(|| Line).try_init().is_ok() {
+        LazyLock::force(&DROPPED);
+        std::thread::spawn(|| {
+            loop {
+                ARRIVED.wait_while(&mut UNWRITTEN.lock(), |unwritten| unwritten.is_empty());
+                flush();
+                std::thread::sleep(BETWEEN_WRITES);
+            }
+        });
+    }
+}
+
+/// Writes what is waiting. Gives up after a second if the last write is stuck.
+pub fn flush() {
+    if let Some(mut batch) = BATCH.try_lock_for(Duration::from_secs(1)) {
+        std::mem::swap(&mut *batch, &mut UNWRITTEN.lock());
+        let _ = io::stderr().write_all(&batch);
+        batch.clear();
+    }
+}
+
+/// The subscriber writes each line whole, in one call.
+struct Line;
+
+impl Write for Line {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut unwritten = UNWRITTEN.lock();
+        if unwritten.len() < MAX_UNWRITTEN_BYTES {
+            unwritten.extend_from_slice(line);
+            ARRIVED.notify_one();
+        } else {
+            DROPPED.inc();
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,13 +1,15 @@
 //! The one body type, in both directions.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
-use tokio::time::{Sleep, sleep};
+use parking_lot::Mutex;
+use tokio::time::{Instant, Sleep, sleep};
 
 use crate::domain::{Code, Refusal};
 
@@ -48,6 +50,7 @@ struct Stream {
     /// Runs only while we wait for the sender, so a body that is already here costs no timer.
     stall: Option<Pin<Box<Sleep>>>,
     failed: Option<BodyError>,
+    progress: Option<Arc<Mutex<Instant>>>,
     held: smallvec::SmallVec<[Box<dyn Send + Sync>; 2]>,
 }
 
@@ -62,7 +65,16 @@ impl Body {
     pub fn streaming(incoming: Incoming, limit: u64, patience: Duration) -> Self {
         let stream = |incoming| {
             let held = smallvec::SmallVec::new();
-            Box::new(Stream { incoming, limit, received: 0, patience, stall: None, failed: None, held })
+            Box::new(Stream {
+                incoming,
+                limit,
+                received: 0,
+                patience,
+                stall: None,
+                failed: None,
+                progress: None,
+                held,
+            })
         };
         Self { ready: Bytes::new(), rest: (!incoming.is_end_stream()).then(|| stream(incoming)) }
     }
@@ -72,6 +84,12 @@ impl Body {
         if let Some(stream) = &mut self.rest {
             stream.held.push(Box::new(guard));
         }
+    }
+
+    /// When a part last arrived, if any are still to come.
+    pub(super) fn watch_progress(&mut self) -> Option<Arc<Mutex<Instant>>> {
+        let stream = self.rest.as_mut()?;
+        Some(stream.progress.insert(Arc::new(Mutex::new(Instant::now()))).clone())
     }
 
     /// The whole body, if it has all arrived.
@@ -159,6 +177,9 @@ impl hyper::body::Body for Stream {
             return Poll::Ready(Some(Err(BodyError::Stalled)));
         };
         stream.stall = None;
+        if let Some(progress) = &stream.progress {
+            *progress.lock() = Instant::now();
+        }
         Poll::Ready(frame.map(|frame| {
             let frame = frame.map_err(|error| BodyError::Broken(error.to_string()))?;
             stream.received += frame.data_ref().map_or(0, |data| data.len() as u64);

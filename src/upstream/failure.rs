@@ -13,6 +13,9 @@ pub enum Failure {
     Unreachable(String),
     #[error("the connection broke before an answer: {0}")]
     Broken(String),
+    /// The server may have closed it, idle, just as the request went out; or it may have read the request.
+    #[error("a reused connection broke before an answer: {0}")]
+    Stale(String),
     #[error("no answer came in time")]
     TimedOut,
     #[error("the client's body failed: {0}")]
@@ -33,7 +36,7 @@ impl From<Failure> for Refusal {
                 Self::new(Code::Unavailable, "The service is busy.").retry_after(Duration::from_secs(1))
             }
             Failure::Unreachable(_) => Self::new(Code::UpstreamFailed, "The service could not be reached."),
-            Failure::Broken(_) => {
+            Failure::Broken(_) | Failure::Stale(_) => {
                 Self::new(Code::UpstreamFailed, "The service ended the connection without an answer.")
             }
             Failure::TimedOut => Self::new(Code::UpstreamTimeout, "The service did not answer in time."),

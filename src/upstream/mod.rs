@@ -1,16 +1,33 @@
 //! Backends: their servers, pooled connections, health and capacity.
 
 mod body;
+mod capacity;
+mod connection;
 mod failure;
+mod health;
+mod metrics;
+mod registry;
+mod server;
+mod tls;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use http::{Request, Response};
+use tokio::time::Instant;
+use tokio_rustls::TlsConnector;
 
 pub use body::{Body, BodyError};
 pub use failure::Failure;
+pub use registry::Upstreams;
+pub use tls::{Trust, cryptography};
 
 use crate::config::route::Priority;
+use crate::config::upstream::UpstreamConfig;
+use capacity::Capacity;
+use connection::Unanswered;
+use metrics::TrackMetrics;
+use server::Server;
 
 /// How one request is to be treated.
 #[derive(Clone, Copy)]
@@ -18,27 +35,106 @@ pub struct Dispatch {
     pub priority: Priority,
     /// Equal values stay on the same side of a canary.
     pub client: u64,
-    /// Whether it may be sent again when a reused connection turns out to be dead.
-    pub repeatable: bool,
+    /// Use a new connection, not a pooled one.
+    pub fresh: bool,
 }
 
-pub struct Upstreams {}
-
-impl Upstreams {
-    pub fn get(&self, _name: &str) -> Option<Arc<Upstream>> {
-        None
+impl Dispatch {
+    pub fn new(priority: Priority, client: u64) -> Self {
+        Self { priority, client, fresh: false }
     }
 }
 
-pub struct Upstream {}
+/// A backend under one configuration. Its servers and its capacity carry over to the next.
+pub struct Upstream {
+    name: String,
+    config: UpstreamConfig,
+    tls: Option<TlsConnector>,
+    capacity: Arc<Capacity>,
+    stable: Track,
+    canary: Option<Track>,
+}
+
+/// The stable servers, or the canary's.
+struct Track {
+    servers: Vec<Arc<Server>>,
+    turn: AtomicUsize,
+    metrics: TrackMetrics,
+}
+
+impl Track {
+    /// Whose turn it is among the servers that are up. With none up, all take turns: one may be back.
+    fn next_turn(&self) -> usize {
+        if self.servers.len() == 1 {
+            return 0;
+        }
+        let turn = self.turn.fetch_add(1, Relaxed);
+        let up = || self.servers.iter().enumerate().filter(|(_, server)| server.health.is_up());
+        up().nth(turn % up().count().max(1)).map_or(turn % self.servers.len().max(1), |(index, _)| index)
+    }
+}
 
 impl Upstream {
-    /// Sends a request whose URI is a path and query, and whose headers include `Host`. Callable from any runtime.
-    pub async fn send(
+    pub fn has_canary(&self) -> bool {
+        self.canary.is_some()
+    }
+
+    pub fn is_canary_client(&self, client: u64) -> bool {
+        self.config.canary.as_ref().is_some_and(|canary| ((client % 10_000) as f64) < canary.weight * 100.0)
+    }
+
+    /// Sends a request whose URI is a path and query. It reaches at most one server, at most once.
+    pub async fn send(&self, request: Request<Body>, dispatch: Dispatch) -> Result<Response<Body>, Failure> {
+        let canary = self.canary.as_ref().filter(|_| self.is_canary_client(dispatch.client));
+        let track = canary.filter(|track| track.servers.iter().any(|server| server.health.is_up()));
+        let track = track.unwrap_or(&self.stable);
+        let Some(slot) = self.capacity.enter(dispatch.priority).await else {
+            track.metrics.shed();
+            return Err(Failure::Shed);
+        };
+        let started = Instant::now();
+        let mut outcome = self.send_to_one(track, request, dispatch.fresh, started).await;
+        track.metrics.record(&outcome, started.elapsed());
+        if let Ok(response) = &mut outcome {
+            response.body_mut().hold(slot);
+        }
+        outcome
+    }
+
+    /// Moves on to the next server only while no byte of the request has left.
+    async fn send_to_one(
         &self,
-        _request: Request<Body>,
-        _dispatch: Dispatch,
+        track: &Track,
+        mut request: Request<Body>,
+        fresh: bool,
+        started: Instant,
     ) -> Result<Response<Body>, Failure> {
-        Err(Failure::Shed)
+        let mut last_cause = String::new();
+        for server in track.servers.iter().cycle().skip(track.next_turn()).take(track.servers.len()) {
+            match server.send(self, request, fresh, started).await {
+                Ok(response) => {
+                    server.health.note_answer(!response.status().is_server_error());
+                    return Ok(response);
+                }
+                Err(Unanswered::Failed(failure)) => {
+                    if matches!(failure, Failure::Broken(_) | Failure::TimedOut) {
+                        server.health.note_answer(false);
+                    }
+                    return Err(failure);
+                }
+                Err(Unanswered::Unsent(unsent, cause)) => {
+                    server.health.eject(&cause);
+                    (request, last_cause) = (*unsent, cause);
+                }
+            }
+            if started.elapsed() >= self.config.timeout.0 {
+                break;
+            }
+        }
+        Err(Failure::Unreachable(last_cause))
+    }
+
+    fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.stable.servers.iter().chain(self.canary.iter().flat_map(|track| &track.servers))
     }
 }

@@ -1,0 +1,110 @@
+//! One reading of a request: who sent it, and its headers, path and route.
+
+mod client;
+mod headers;
+mod path;
+mod router;
+
+use http::header::{CONTENT_LENGTH, HOST};
+use http::request::Parts;
+use http::{Method, Uri};
+
+pub use client::Peer;
+pub use headers::drop_hop_by_hop;
+pub use router::{Router, parameter};
+
+use super::Visit;
+use crate::config::route::RouteConfig;
+use crate::domain::{Code, Refusal};
+use crate::upstream::BodyError;
+
+/// The first segment of the gateway's own paths.
+const OWN: &str = "_anteroom";
+
+/// Settles `visit.client`, `secure`, `head` and `path`. What the gates then check is what the backend gets.
+pub fn normalise(visit: &mut Visit<'_>) -> Result<Readings, Refusal> {
+    let trusted = &visit.plan.config.trusted_proxies;
+    visit.proxied = visit.peer.is_in(trusted);
+    if visit.proxied {
+        visit.client = client::behind(visit.peer.address, &visit.head.headers, trusted);
+        visit.secure = client::speaks_https(&visit.head.headers).unwrap_or(visit.secure);
+    }
+    let overrides = headers::clean(&mut visit.head, visit.proxied)?;
+    let limit = visit.plan.config.server.max_body_bytes;
+    let length =
+        visit.head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+    if length.is_some_and(|length| length > limit) {
+        return Err(BodyError::TooLarge(limit).into());
+    }
+    let path = path::read(visit.head.uri.path())?;
+    if path.respelled.is_some() || visit.head.uri.authority().is_some() {
+        let mut target = path.respelled.unwrap_or_else(|| visit.head.uri.path().to_owned());
+        target.extend(visit.head.uri.query().into_iter().flat_map(|query| ["?", query]));
+        visit.head.uri = Uri::try_from(target).map_err(|_| bad("The request's target is not a path."))?;
+    }
+    visit.path = path.canonical;
+    Ok(Readings { paths: path.others, methods: overrides })
+}
+
+/// Other ways in which some backend would read the request. Usually none.
+pub struct Readings {
+    paths: Vec<String>,
+    methods: Vec<Method>,
+}
+
+/// What follows `/_anteroom/`, on the gateway's own paths.
+pub fn own_path(path: &str) -> Option<&str> {
+    let path = path.strip_prefix('/')?;
+    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+    first.eq_ignore_ascii_case(OWN).then_some(rest)
+}
+
+/// The position of the request's route, provided that no other reading would meet a gate that this route lacks.
+pub fn route(
+    router: &Router,
+    routes: &[RouteConfig],
+    head: &Parts,
+    path: &str,
+    others: &Readings,
+) -> Result<usize, Refusal> {
+    let host = || head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let found = router.find(routes, &head.method, host, path).ok_or_else(no_route)?;
+    let methods = || std::iter::once(&head.method).chain(&others.methods);
+    let paths = std::iter::once(path).chain(others.paths.iter().map(String::as_str));
+    let mut readings = paths.flat_map(|path| methods().map(move |method| (method, path))).skip(1);
+    let is_stricter =
+        |other: usize| other != found && routes.get(other).zip(routes.get(found)).is_some_and(has_more_gates);
+    if readings.any(|(method, path)| router.find(routes, method, host, path).is_some_and(is_stricter)) {
+        return Err(bad(
+            "The request can be read as two different routes; spell its path and method plainly.",
+        ));
+    }
+    Ok(found)
+}
+
+fn has_more_gates((other, route): (&RouteConfig, &RouteConfig)) -> bool {
+    other.stock.is_some()
+        || other.respond.is_some()
+        || (other.room.is_some() && other.room != route.room)
+        || other.limits.iter().any(|limit| !route.limits.contains(limit))
+}
+
+/// The route that a request would take, with the canonical path; no route on the gateway's own paths.
+pub fn explain(routes: &[RouteConfig], mut head: Parts) -> Result<(String, Option<&RouteConfig>), Refusal> {
+    let methods = headers::clean(&mut head, false)?;
+    let path = path::read(head.uri.path())?;
+    if own_path(&path.canonical).is_some() {
+        return Ok((path.canonical, None));
+    }
+    let readings = Readings { paths: path.others, methods };
+    let found = route(&Router::new(routes), routes, &head, &path.canonical, &readings)?;
+    Ok((path.canonical, routes.get(found)))
+}
+
+pub fn no_route() -> Refusal {
+    Refusal::new(Code::NoRoute, "No route matches this request.")
+}
+
+fn bad(cause: &'static str) -> Refusal {
+    Refusal::new(Code::BadRequest, cause)
+}

@@ -1,0 +1,129 @@
+//! Finds the first route that matches, in time that does not grow with the number of routes.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use http::Method;
+
+use super::path::INNER_SLASH;
+use crate::config::route::{RouteConfig, Segment};
+
+/// Routes are known by their position, so the lowest that matches wins.
+#[derive(Default)]
+pub struct Router {
+    root: Node,
+    by_regex: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Node {
+    literals: HashMap<String, Node>,
+    parameter: Option<Box<Node>>,
+    /// Routes whose path ends here, and routes that take whatever follows.
+    exact: Vec<usize>,
+    rest: Vec<usize>,
+}
+
+impl Router {
+    pub fn new(routes: &[RouteConfig]) -> Self {
+        let mut router = Self::default();
+        for (index, route) in routes.iter().enumerate() {
+            match &route.path {
+                Some(pattern) => router.root.insert(&pattern.0, index),
+                None => router.by_regex.push(index),
+            }
+        }
+        router
+    }
+
+    /// `routes` are those that the router was made from, and `path` is canonical.
+    pub fn find<'h>(
+        &self,
+        routes: &[RouteConfig],
+        method: &Method,
+        host: impl Fn() -> &'h str,
+        path: &str,
+    ) -> Option<usize> {
+        let takes = |route: &RouteConfig| {
+            route.takes(method)
+                && (route.hosts.is_empty() || route.hosts.iter().any(|name| is_host(name, host())))
+        };
+        let folded = path.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii());
+        let folded = if folded { Cow::Owned(path.to_lowercase()) } else { Cow::Borrowed(path) };
+        let by_path =
+            self.root.find(folded.trim_start_matches('/'), &|index| routes.get(index).is_some_and(takes));
+        let mut earlier =
+            self.by_regex.iter().copied().take_while(|&index| by_path.is_none_or(|found| index < found));
+        let matches = |route: &RouteConfig| takes(route) && captures(route, path).is_some();
+        earlier.find(|&index| routes.get(index).is_some_and(matches)).or(by_path)
+    }
+}
+
+impl Node {
+    fn insert(&mut self, segments: &[Segment], route: usize) {
+        match segments.split_first() {
+            None => self.exact.push(route),
+            Some((Segment::Rest(_), _)) => self.rest.push(route),
+            Some((Segment::Parameter(_), later)) => {
+                self.parameter.get_or_insert_default().insert(later, route)
+            }
+            Some((Segment::Literal(name), later)) => {
+                self.literals.entry(name.clone()).or_default().insert(later, route)
+            }
+        }
+    }
+
+    fn find(&self, path: &str, takes: &impl Fn(usize) -> bool) -> Option<usize> {
+        let first = |routes: &[usize]| routes.iter().copied().find(|&route| takes(route));
+        let deeper = if path.is_empty() {
+            first(&self.exact)
+        } else {
+            let (segment, later) = path.split_once('/').unwrap_or((path, ""));
+            let children = self.literals.get(segment).into_iter().chain(self.parameter.as_deref());
+            children.filter_map(|child| child.find(later, takes)).min()
+        };
+        deeper.into_iter().chain(first(&self.rest)).min()
+    }
+}
+
+fn is_host(pattern: &str, host: &str) -> bool {
+    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
+    let name = name.trim_end_matches('.');
+    match pattern.strip_prefix('*') {
+        Some(suffix) => {
+            name.len().checked_sub(suffix.len()).and_then(|start| name.get(start..)).unwrap_or_default()
+        }
+        None => name,
+    }
+    .eq_ignore_ascii_case(pattern.trim_start_matches('*'))
+}
+
+/// A trailing slash makes no difference, whether or not the expression has one.
+fn captures<'p>(route: &RouteConfig, path: &'p str) -> Option<impl Fn(&str) -> Option<&'p str> + use<'p>> {
+    let regex = &route.path_regex.as_ref()?.0;
+    let spans = |text: &str| {
+        let found = regex.captures(text)?;
+        let named = regex.capture_names().flatten();
+        Some(named.filter_map(|name| Some((name.to_owned(), found.name(name)?.range()))).collect::<Vec<_>>())
+    };
+    let spans = spans(path).or_else(|| spans(&format!("{path}/")))?;
+    Some(move |name: &str| {
+        let (_, span) = spans.iter().find(|(known, _)| known == name)?;
+        path.get(span.start..span.end.min(path.len()))
+    })
+}
+
+/// The value of a parameter, in a canonical path that `route` matches.
+pub fn parameter<'p>(route: &RouteConfig, path: &'p str, name: &str) -> Option<Cow<'p, str>> {
+    let value = match &route.path {
+        None => captures(route, path)?(name)?,
+        Some(pattern) => {
+            let position = pattern.0.iter().position(|segment| segment.parameter() == Some(name))?;
+            match pattern.0.get(position)? {
+                Segment::Rest(_) => path.splitn(position + 2, '/').nth(position + 1).unwrap_or_default(),
+                _ => path.split('/').nth(position + 1)?,
+            }
+        }
+    };
+    Some(if value.contains(INNER_SLASH) { value.replace(INNER_SLASH, "/").into() } else { value.into() })
+}

@@ -1,0 +1,77 @@
+//! A client's connection. While it is idle it is parked here, outside hyper, where it holds no buffers.
+
+use std::future::poll_fn;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
+
+use super::socket::Socket;
+use super::worker::{Open, Worker};
+use super::{http1, http2, tunnel};
+use crate::edge::Peer;
+
+/// A client that comes back within this time is worth keeping hyper's buffers for. One that polls is not.
+const BUSY_GAP: Duration = Duration::from_secs(1);
+
+/// Everything large is boxed, so that a parked connection's task stays small.
+pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, _open: Open) -> Option<()> {
+    if !park(&worker, &stream).await {
+        return None;
+    }
+    let mut socket = Box::pin(greet(&worker, stream, address)).await?;
+    let mut linger = Duration::ZERO;
+    loop {
+        socket = Box::pin(converse(&worker, socket, address, linger)).await?;
+        let parked = Instant::now();
+        if !park(&worker, socket.tcp()).await {
+            return None;
+        }
+        linger = if parked.elapsed() < BUSY_GAP { BUSY_GAP } else { Duration::ZERO };
+    }
+}
+
+/// Whether there is something to read, before the idle timeout or an eviction.
+async fn park(worker: &Worker, stream: &TcpStream) -> bool {
+    let _parked = worker.parked.add();
+    // A read that would block has cleared readiness, so this waits for new bytes.
+    let readable = poll_fn(|context| stream.poll_read_ready(context));
+    tokio::select! {
+        biased;
+        ready = timeout(worker.settings.idle_timeout.0, readable) => matches!(ready, Ok(Ok(()))),
+        () = worker.eviction.notified() => false,
+    }
+}
+
+/// The socket, ready for HTTP/1. `None` if the handshake failed, or chose HTTP/2 and that has ended.
+async fn greet(worker: &Rc<Worker>, stream: TcpStream, address: IpAddr) -> Option<Socket> {
+    let Some(tls) = &worker.tls else { return Some(Socket::Plain(stream)) };
+    let _at_work = worker.at_work.add();
+    let stream = timeout(worker.settings.header_timeout.0, tls.accept(stream)).await.ok()?.ok()?;
+    let wants_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    let socket = Socket::Tls(Box::new(stream));
+    if wants_http2 {
+        Box::pin(http2::serve(worker, Peer::new(address, true), socket.into())).await;
+        return None;
+    }
+    Some(socket)
+}
+
+/// Serves requests for as long as they keep coming, and returns the socket if it may be used again.
+async fn converse(worker: &Rc<Worker>, socket: Socket, address: IpAddr, linger: Duration) -> Option<Socket> {
+    let at_work = worker.at_work.add();
+    let peer = Peer::new(address, worker.tls.is_some());
+    match http1::serve(worker, peer.clone(), socket, linger).await {
+        http1::End::Idle(socket) => return Some(socket),
+        http1::End::Closed => {}
+        http1::End::Http2(socket) => Box::pin(http2::serve(worker, peer, socket)).await,
+        http1::End::Upgraded(socket, backend) => {
+            // A WebSocket may stay open for hours, so a drain does not wait for it.
+            drop(at_work);
+            Box::pin(tunnel::run(socket, backend, worker.settings.idle_timeout.0)).await;
+        }
+    }
+    None
+}

@@ -1,0 +1,119 @@
+//! A client's socket, and a wrapper that notes what happens on it so that timeouts need no timer per request.
+
+use std::cell::Cell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+use tokio_rustls::server::TlsStream;
+
+pub enum Socket {
+    Plain(TcpStream),
+    Tls(Box<TlsStream<TcpStream>>),
+}
+
+impl Socket {
+    pub fn tcp(&self) -> &TcpStream {
+        match self {
+            Self::Plain(stream) => stream,
+            Self::Tls(stream) => stream.get_ref().0,
+        }
+    }
+}
+
+macro_rules! on_socket {
+    ($socket:expr, $method:ident($($argument:expr),*)) => {
+        match &mut $socket {
+            Socket::Plain(stream) => Pin::new(stream).$method($($argument),*),
+            Socket::Tls(stream) => Pin::new(&mut **stream).$method($($argument),*),
+        }
+    };
+}
+
+#[derive(Default)]
+pub struct Activity {
+    /// Set by each read or write that moves bytes; cleared by whoever is watching.
+    pub read: Cell<bool>,
+    pub wrote: Cell<bool>,
+    /// Since when the client has taken none of our bytes.
+    pub blocked: Cell<Option<Instant>>,
+    /// While set, writes are discarded, and `muted_write` records that there was one.
+    pub mute: Cell<bool>,
+    pub muted_write: Cell<bool>,
+}
+
+pub struct Watched {
+    pub socket: Socket,
+    /// Read from the socket already, and to be read again first.
+    pub unread: Bytes,
+    pub activity: Rc<Activity>,
+}
+
+impl From<Socket> for Watched {
+    fn from(socket: Socket) -> Self {
+        Self { socket, unread: Bytes::new(), activity: Rc::default() }
+    }
+}
+
+impl Watched {
+    pub fn put_back(&mut self, bytes: Bytes) {
+        self.unread = if self.unread.is_empty() { bytes } else { [&bytes[..], &self.unread].concat().into() };
+    }
+
+    fn note_blocked<T>(&self, poll: Poll<T>) -> Poll<T> {
+        let blocked = &self.activity.blocked;
+        blocked.set(poll.is_pending().then(|| blocked.get().unwrap_or_else(Instant::now)));
+        poll
+    }
+}
+
+impl AsyncRead for Watched {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if !self.unread.is_empty() {
+            let length = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread.split_to(length));
+            return Poll::Ready(Ok(()));
+        }
+        let poll = on_socket!(self.socket, poll_read(context, buffer));
+        if poll.is_ready() {
+            self.activity.read.set(true);
+        }
+        poll
+    }
+}
+
+impl AsyncWrite for Watched {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        if self.activity.mute.get() {
+            self.activity.muted_write.set(true);
+            return Poll::Ready(Ok(bytes.len()));
+        }
+        let poll = on_socket!(self.socket, poll_write(context, bytes));
+        if poll.is_ready() {
+            self.activity.wrote.set(true);
+        }
+        self.note_blocked(poll)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let poll = on_socket!(self.socket, poll_flush(context));
+        self.note_blocked(poll)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        on_socket!(self.socket, poll_shutdown(context))
+    }
+}

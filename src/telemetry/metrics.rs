@@ -1,0 +1,23 @@
+//! Registers metric families in the default registry. Each part keeps its own in statics.
+
+use prometheus::{
+    HistogramVec, IntCounterVec, IntGaugeVec, register_histogram_vec, register_int_counter_vec,
+    register_int_gauge_vec,
+};
+
+const LATENCY_BUCKETS: [f64; 13] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+const REGISTERED_ONCE: &str = "a metric has a valid name and is registered once";
+
+pub fn counters(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+    register_int_counter_vec!(name, help, labels).expect(REGISTERED_ONCE)
+}
+
+pub fn gauges(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+    register_int_gauge_vec!(name, help, labels).expect(REGISTERED_ONCE)
+}
+
+/// Histograms in seconds.
+pub fn latencies(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+    register_histogram_vec!(name, help, labels, LATENCY_BUCKETS.to_vec()).expect(REGISTERED_ONCE)
+}
