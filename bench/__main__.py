@@ -8,6 +8,7 @@ from pathlib import Path
 from bench import builds, report
 from bench.compare import DEFAULT_TRIALS, compare
 from bench.lab import RUN, BenchError
+from bench.overload import overload
 from bench.rounds import Plan, run_trial
 from bench.trials import TRIALS
 
@@ -27,12 +28,13 @@ def positive(text: str) -> float:
 
 
 def arguments() -> argparse.Namespace:
-    common = argparse.ArgumentParser(add_help=False)
+    built = argparse.ArgumentParser(add_help=False)
+    built.add_argument("--binary", type=existing_file, help="default: a release build of the working tree")
+    common = argparse.ArgumentParser(add_help=False, parents=[built])
     common.add_argument("--rows", nargs="+", choices=TRIALS, metavar="ROW", help=f"some of: {' '.join(TRIALS)}")
     common.add_argument("--rounds", type=int, choices=range(1, 100), default=7, metavar="N", help="default: 7")
     common.add_argument("--seconds", type=positive, default=1.3, help="the length of a round; default: 1.3")
     common.add_argument("--scale", type=positive, default=1, help="0.1 for a tenth of the fans, keys and holds")
-    common.add_argument("--binary", type=existing_file, help="default: a release build of the working tree")
 
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -41,6 +43,8 @@ def arguments() -> argparse.Namespace:
     check = commands.add_parser("check", parents=[common], help="fail on a regression")
     check.add_argument("--base", default="HEAD", help="a commit, or a built binary; default: HEAD")
     check.add_argument("--tolerance", type=positive, default=10, help="in percent; default: 10")
+    strain = commands.add_parser("overload", parents=[built], help="fail unless memory stays flat and fans are served")
+    strain.add_argument("--seconds", type=positive, default=600, help="default: 600")
     return parser.parse_args()
 
 
@@ -60,7 +64,10 @@ def main() -> bool:
     args = arguments()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(OPEN_FILES, most_files), most_files))
-    plan, binary = Plan(args.rounds, args.seconds, args.scale), args.binary or builds.working_tree()
+    binary = args.binary or builds.working_tree()
+    if args.command == "overload":
+        return overload(binary, args.seconds)
+    plan = Plan(args.rounds, args.seconds, args.scale)
     if args.command == "table":
         return table(binary, args.rows or list(TRIALS), plan, args.out)
     base = Path(args.base).resolve() if Path(args.base).is_file() else builds.commit(args.base)

@@ -5,7 +5,8 @@ import json
 import re
 import secrets
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,27 +35,29 @@ class Gateway(Contender):
     def admin(self, method: str, path: str) -> dict[str, Any]:
         return call(self.admin_port, method, path, {"Authorization": f"Bearer {ADMIN_TOKEN}"})[0]
 
-    def fill_room(self) -> None:
-        """Takes the only slot of the room `full`, so that everyone after must wait."""
+    def enter_room(self) -> str:
+        """Takes a slot of the room `full`, and returns the pass."""
         token, deadline = "new", time.monotonic() + 30
         while time.monotonic() < deadline:
             status, token = call(self.proxy.port, "POST", "/_anteroom/rooms/full/join", {"Anteroom-Token": token})
             if status["state"] == "admitted":
-                return
+                return token
             time.sleep(0.1)
-        raise BenchError("the first fan of an empty room was not admitted")
+        raise BenchError("a room with space did not admit the only fan in line")
 
 
-def call(port: int, method: str, path: str, headers: dict[str, str]) -> tuple[dict[str, Any], str]:
+def call(
+    port: int, method: str, path: str, headers: dict[str, str], body: str | None = None
+) -> tuple[dict[str, Any], str]:
     """The JSON of an answer that must be 200, and the latest room token."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-    connection.request(method, path, headers=headers)
+    connection.request(method, path, body, headers)
     with connection.getresponse() as response:
-        body = response.read().decode()
+        text = response.read().decode()
     connection.close()
     if response.status != 200:
-        raise BenchError(f"{method} {path} answered {response.status} {body}")
-    return json.loads(body), response.getheader("Anteroom-Token", headers.get("Anteroom-Token", ""))
+        raise BenchError(f"{method} {path} answered {response.status} {text}")
+    return json.loads(text), response.getheader("Anteroom-Token", headers.get("Anteroom-Token", ""))
 
 
 def template(name: str, **values: object) -> str:
@@ -110,16 +113,19 @@ def haproxy(lab: Lab, limit: int = 2_000_000_000) -> Contender:
     return Contender(lab.start(["haproxy", "-db", "-f", "haproxy.cfg"], [port], proxy_cores(1), folder))
 
 
+def start_gateway(lab: Lab, config: str, values: Mapping[str, Any], under: Sequence[str] = ()) -> Gateway:
+    folder, store, port, admin = lab.folder(), redis(lab), free_port(), free_port()
+    text = template(config, port=port, admin=admin, redis=store.port, token=ADMIN_TOKEN, **values)
+    (folder / "anteroom.toml").write_text(text)
+    command = [*under, lab.binary, "serve", "--config", "anteroom.toml"]
+    return Gateway(lab.start(command, [port, admin], proxy_cores(values["workers"]), folder), store, admin_port=admin)
+
+
 def anteroom(lab: Lab, workers: int = 1, tls: bool = False, more: str = "") -> Gateway:
     """`more` is TOML that goes before the routes."""
-    folder, store, shop = lab.folder(), redis(lab), backend(lab)
     if tls:
-        more += "[tls]\ncert = '{}'\nkey = '{}'\n".format(*certificate(folder))
-    port, admin = free_port(), free_port()
-    values = {"port": port, "admin": admin, "redis": store.port, "backend": shop, "token": ADMIN_TOKEN}
-    (folder / "anteroom.toml").write_text(template("anteroom.toml", workers=workers, more=more, **values))
-    command = [lab.binary, "serve", "--config", "anteroom.toml"]
-    gateway = Gateway(lab.start(command, [port, admin], proxy_cores(workers), folder), store, tls, admin)
+        more += "[tls]\ncert = '{}'\nkey = '{}'\n".format(*certificate(lab.folder()))
+    gateway = start_gateway(lab, "anteroom.toml", {"workers": workers, "backend": backend(lab), "more": more})
     for sale in ("tour", "gone"):
         gateway.admin("POST", f"/v1/sales/{sale}/open")
-    return gateway
+    return replace(gateway, tls=tls)

@@ -4,7 +4,8 @@ import secrets
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,8 @@ from bench.contenders import Contender
 from bench.lab import HERE, RUN, BenchError, Lab, load_cores, output_of, pinned
 
 CONNECTIONS = 64
-LONGEST_RUN = "600s"
+#: wrk ends by itself this long after it should have been stopped.
+SPARE_SECONDS = 120
 BROWSER = {
     "Host": "tickets.example.com",
     "User-Agent": "Mozilla/5.0 (iPhone; CPU iPhone OS 18_2 like Mac OS X) AppleWebKit/605.1.15 Safari/604.1",
@@ -41,14 +43,15 @@ class Traffic:
 
     contender: Contender
     file: Path
-    status: int
+    #: One status, or several with spaces between.
+    status: int | str
     text: str
     #: Responses a run that may be otherwise, such as the one request that even a spent limit lets by.
     exceptions: int = 0
     connections: int = CONNECTIONS
 
     @staticmethod
-    def of(lab: Lab, contender: Contender, requests: Iterable[str], status: int, text: str) -> "Traffic":
+    def of(lab: Lab, contender: Contender, requests: Iterable[str], status: int | str, text: str) -> "Traffic":
         file = lab.folder() / "requests"
         file.write_bytes("".join(f"{each}\0" for each in requests).encode())
         return Traffic(contender, file, status, text)
@@ -60,10 +63,10 @@ class Traffic:
         def cpu() -> tuple[float, float]:
             return proxy.cpu_seconds(), redis.cpu_seconds() if redis else 0
 
-        with self._wrk() as wrk:
+        with self.running(seconds) as finish:
             before, started = cpu(), time.monotonic()
             time.sleep(seconds)
-            count = self._finish(wrk)
+            count = finish()
         elapsed = time.monotonic() - started
         # Work that outlives its response, such as settling a hold, is part of the cost.
         time.sleep(0.03)
@@ -80,22 +83,26 @@ class Traffic:
     def send(self, count: int) -> list[str]:
         """Sends at least `count` requests, and returns the cookies that the first `count` were given."""
         cookies = self.file.with_name("cookies")
-        with self._wrk(count, cookies) as wrk:
-            expect_line(wrk, "enough")
-            self._finish(wrk)
+        with self.running(0, count, cookies) as finish:
+            finish()
         return cookies.read_text().splitlines()
 
     def paced(self, rate: float, seconds: float) -> dict[str, float]:
         command = [pacer(), self.contender.proxy.port, rate, seconds, self.file]
         return {"p99_us": float(output_of(pinned(command, load_cores()))), "per_second": rate}
 
-    def _wrk(self, *more: object) -> subprocess.Popen[str]:
-        options = ["-t1", f"-c{self.connections}", f"-d{LONGEST_RUN}", "--timeout=30s"]
+    @contextmanager
+    def running(self, seconds: float, *until: object) -> Iterator[Callable[[], int]]:
+        """Starts wrk, and gives a function that ends it, checks its answers and counts them."""
+        options = ["-t1", f"-c{self.connections}", f"-d{seconds + SPARE_SECONDS:.0f}s", "--timeout=30s"]
         script = ["-s", HERE / "load/wrk.lua", self.contender.url, "--", self.file, secrets.token_hex(4)]
-        command = pinned(["wrk", *options, *script, self.status, self.text, *more], load_cores())
-        wrk = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        expect_line(wrk, "ready")
-        return wrk
+        command = pinned(["wrk", *options, *script, self.status, self.text, *until], load_cores())
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
+            try:
+                expect_line(wrk, "enough" if until else "ready")
+                yield lambda: self._finish(wrk)
+            finally:
+                wrk.kill()
 
     def _finish(self, wrk: subprocess.Popen[str]) -> int:
         # wrk takes whole seconds only, but reports when it is interrupted.

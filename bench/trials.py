@@ -49,7 +49,8 @@ def refused(lab: Lab, contender: Contender) -> Traffic:
 
 def joining(lab: Lab, contender: Contender) -> Traffic:
     if isinstance(contender, Gateway):
-        contender.fill_room()
+        # The room has one slot, so everyone after must wait.
+        contender.enter_room()
     return Traffic.of(lab, contender, [request("POST /_anteroom/rooms/full/join")], 200, '"waiting"')
 
 

@@ -1,10 +1,10 @@
 -- Cycles through prepared requests, and checks every response.
--- Arguments: a file of requests, each ended by a zero byte; 8 characters that name this run; the status and
+-- Arguments: a file of requests, each ended by a zero byte; 8 characters that name this run; the statuses and
 -- a piece of the body to expect; then, to stop after so many responses, their number and a file for the
 -- cookies that they set.
 -- In a request, <unique> becomes 16 characters that no other request has.
 local requests, tails, at, sent = {}, {}, 0, 0
-local status, text, enough, cookies, run, worker
+local statuses, text, enough, cookies, run, worker
 
 local function announce(word)
   io.write(word, "\n")
@@ -21,7 +21,8 @@ function init(args)
     requests[#requests + 1] = head or whole
     tails[#requests] = tail or false
   end
-  run, status, text, enough = args[2], tonumber(args[3]), args[4], tonumber(args[5])
+  run, statuses, text, enough = args[2], {}, args[4], tonumber(args[5])
+  for status in args[3]:gmatch("%d+") do statuses[tonumber(status)] = true end
   cookies = args[6] and assert(io.open(args[6], "w"))
   right, wrong, example = 0, 0, ""
   announce("ready")
@@ -35,7 +36,7 @@ function request()
 end
 
 function response(got, headers, body)
-  if got ~= status or not body:find(text, 1, true) then
+  if not statuses[got] or not body:find(text, 1, true) then
     wrong, example = wrong + 1, got .. " " .. body:sub(1, 300):gsub("%s+", " ")
   else
     right = right + 1
