@@ -5,9 +5,10 @@ SHELL := /bin/bash
 
 BUILD_TOOLS := cargo cc redis-server
 BENCH_TOOLS := $(BUILD_TOOLS) python3 nginx nginx-lua haproxy wrk openssl
+DEBUG_BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/anteroom
 BASE ?= HEAD
 
-.PHONY: help demo test lint lint-deploy deny drill bench bench-check k6 install-check
+.PHONY: help demo test lint lint-deploy deny drill bench bench-check overload k6 install-check
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 23
@@ -34,8 +35,9 @@ lint: node_modules ## Formatting, lints and types, in every language
 	shellcheck .ci/run $$(grep -l '^#!/usr/bin/env bash' scripts/*)
 
 lint-deploy: ## Everything in deploy/, each with its own tool
-	@scripts/need $(BUILD_TOOLS) promtool systemd-analyze helm docker-compose hadolint
-	scripts/check-deploy
+	@scripts/need $(BUILD_TOOLS) node jq haproxy promtool systemd-analyze helm docker-compose
+	cargo build --locked
+	scripts/check-deploy $(DEBUG_BINARY)
 
 deny: ## Licences and sources of the dependencies (ARGS=advisories for known faults)
 	@scripts/need cargo cargo-deny
@@ -53,9 +55,14 @@ bench-check: ## Fail if the working tree is slower than BASE (default: HEAD)
 	@scripts/need $(BENCH_TOOLS)
 	python3 -m bench check --base $(BASE) $(ARGS)
 
+overload: ## Ten times more than the shop can take, for ten minutes in 512 MB (ARGS=--help)
+	@scripts/need $(BUILD_TOOLS) python3 nginx wrk
+	python3 -m bench overload $(ARGS)
+
 k6: ## A short run of every k6 script against the demo
-	@scripts/need $(BUILD_TOOLS) k6 curl
-	scripts/check-k6
+	@scripts/need $(BUILD_TOOLS) k6
+	cargo build --locked
+	scripts/check-k6 $(DEBUG_BINARY)
 
 install-check: ## Install from a package and from git, and run a sale with each
 	@scripts/need $(BUILD_TOOLS) git curl

@@ -1,0 +1,172 @@
+# promtool test rules alerts.test.yml
+# Each case lists every alert that fires, so the healthy series beside the sick ones must stay quiet.
+rule_files: [alerts.yml]
+evaluation_interval: 15s
+
+tests:
+  - name: one gateway dies, then the other
+    interval: 1m
+    input_series:
+      - { series: 'up{job="anteroom",instance="a"}', values: 1 0x9 }
+      - { series: 'up{job="anteroom",instance="b"}', values: 1x4 0x4 }
+      - { series: 'up{job="shop",instance="c"}', values: 1x9 }
+    promql_expr_test:
+      - { expr: &firing 'sum without (alertstate, job) (ALERTS{alertstate="firing"})', eval_time: 90s }
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{ labels: '{alertname="AnteroomGatewayDown",severity="notify",instance="a"}', value: 1 }]
+    alert_rule_test:
+      - alertname: AnteroomDown
+        eval_time: 5m30s
+        exp_alerts: [{ exp_labels: { severity: page }, exp_annotations: { summary: No gateway answers } }]
+
+  - name: a quick failover is quiet, and an outage is one page
+    interval: 15s
+    input_series:
+      - { series: 'anteroom_redis_up{instance="a"}', values: 1 0 0 1 0x9 }
+      - { series: 'anteroom_redis_up{instance="b"}', values: 1 0 0 1 0x9 }
+      - { series: 'up{job="anteroom"}', values: 1x12 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 45s }
+    alert_rule_test:
+      - alertname: AnteroomRedisDown
+        eval_time: 90s
+        exp_alerts: [{ exp_labels: { severity: page }, exp_annotations: { summary: "Gateways without Redis: 2" } }]
+
+  - name: the books
+    interval: 1m
+    input_series:
+      - &up { series: 'up{job="anteroom"}', values: 1x99 }
+      - { series: 'anteroom_sale_halted{sale="lost",instance="a"}', values: 1x9 }
+      - { series: 'anteroom_sale_halted{sale="lost",instance="b"}', values: 1x9 }
+      - { series: 'anteroom_sale_halted{sale="fine"}', values: 0x9 }
+      - { series: 'anteroom_sale_unresolved{sale="lost"}', values: 3x9 }
+      - { series: 'anteroom_sale_unresolved{sale="fine"}', values: 0 0 0 0 2 2 2 0 1 1 }
+      - { series: 'anteroom_sale_late{sale="lost"}', values: 1x9 }
+      - { series: 'anteroom_sale_late{sale="fine"}', values: 0x9 }
+      - { series: 'anteroom_sale_dead_letters{sale="lost"}', values: 1x9 }
+      - { series: 'anteroom_sale_dead_letters{sale="fine"}', values: 0x9 }
+      - { series: 'anteroom_stock{sale="lost",pool="floor",state="short"}', values: 4x9 }
+      - { series: 'anteroom_stock{sale="fine",pool="floor",state="short"}', values: 0x9 }
+      - { series: 'anteroom_stock{sale="fine",pool="floor",state="sold"}', values: 9x9 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - { labels: '{alertname="AnteroomSaleHalted",severity="page",sale="lost"}', value: 1 }
+          - { labels: '{alertname="AnteroomUnresolvedHolds",severity="notify",sale="lost"}', value: 1 }
+          - { labels: '{alertname="AnteroomLatePayments",severity="notify",sale="lost"}', value: 1 }
+          - { labels: '{alertname="AnteroomDeadLetters",severity="notify",sale="lost"}', value: 1 }
+          - { labels: '{alertname="AnteroomStockShort",severity="notify",sale="lost",pool="floor"}', value: 1 }
+
+  - name: a queue of orders that drains, then stops
+    interval: 15s
+    input_series:
+      - *up
+      - { series: 'anteroom_sale_queued_orders{sale="tour"}', values: 500x40 }
+      - { series: 'anteroom_sale_queued_orders{sale="empty"}', values: 0x40 }
+      - { series: 'anteroom_order_deliveries_total{outcome="delivered"}', values: 0+10x20 200x19 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m }
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: [{ labels: '{alertname="AnteroomOrdersStuck",severity="page",sale="tour"}', value: 1 }]
+
+  - name: only a line that should move and does not is stalled
+    interval: 15s
+    input_series:
+      - *up
+      - { series: 'anteroom_room_waiting{room="stalled"}', values: 900x20 }
+      - { series: 'anteroom_room_admitting{room="stalled"}', values: 1x20 }
+      - { series: 'anteroom_room_active{room="stalled"}', values: 10x20 }
+      - { series: 'anteroom_room_max_active{room="stalled"}', values: 100x20 }
+      - { series: 'anteroom_room_admissions_total{room="stalled"}', values: 50x20 }
+      - { series: 'anteroom_room_waiting{room="paused"}', values: 900x20 }
+      - { series: 'anteroom_room_admitting{room="paused"}', values: 0x20 }
+      - { series: 'anteroom_room_active{room="paused"}', values: 10x20 }
+      - { series: 'anteroom_room_max_active{room="paused"}', values: 100x20 }
+      - { series: 'anteroom_room_admissions_total{room="paused"}', values: 50x20 }
+      - { series: 'anteroom_room_waiting{room="full"}', values: 900x20 }
+      - { series: 'anteroom_room_admitting{room="full"}', values: 1x20 }
+      - { series: 'anteroom_room_active{room="full"}', values: 100x20 }
+      - { series: 'anteroom_room_max_active{room="full"}', values: 100x20 }
+      - { series: 'anteroom_room_admissions_total{room="full"}', values: 50x20 }
+      - { series: 'anteroom_room_waiting{room="moving"}', values: 900x20 }
+      - { series: 'anteroom_room_admitting{room="moving"}', values: 1x20 }
+      - { series: 'anteroom_room_active{room="moving"}', values: 10x20 }
+      - { series: 'anteroom_room_max_active{room="moving"}', values: 100x20 }
+      - { series: 'anteroom_room_admissions_total{room="moving"}', values: 50+1x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{ labels: '{alertname="AnteroomLineStalled",severity="page",room="stalled"}', value: 1 }]
+
+  - name: backends, of which one sheds by design and one is all but idle
+    interval: 15s
+    input_series:
+      - *up
+      - { series: 'anteroom_upstream_requests_total{upstream="sick",outcome="ok"}', values: 0+900x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="sick",outcome="error"}', values: 0+40x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="sick",outcome="timeout"}', values: 0+40x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="sick",outcome="shed"}', values: 0+9000x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="busy",outcome="ok"}', values: 0+900x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="busy",outcome="error"}', values: 0+9x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="busy",outcome="shed"}', values: 0+9000x20 }
+      - { series: 'anteroom_upstream_requests_total{upstream="idle",outcome="error"}', values: 0+1x20 }
+      - { series: 'anteroom_upstream_latency_seconds_bucket{upstream="sick",le="2.5"}', values: 0+90x20 }
+      - { series: 'anteroom_upstream_latency_seconds_bucket{upstream="sick",le="5"}', values: 0+100x20 }
+      - { series: 'anteroom_upstream_latency_seconds_bucket{upstream="sick",le="+Inf"}', values: 0+100x20 }
+      - { series: 'anteroom_upstream_latency_seconds_bucket{upstream="busy",le="2.5"}', values: 0+100x20 }
+      - { series: 'anteroom_upstream_latency_seconds_bucket{upstream="busy",le="+Inf"}', values: 0+100x20 }
+      - { series: 'anteroom_upstream_servers_down{upstream="sick"}', values: 1x20 }
+      - { series: 'anteroom_upstream_servers_down{upstream="busy"}', values: 0x17 1x2 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="AnteroomBackendFailing",severity="page",upstream="sick"}', value: 1 }
+          - { labels: '{alertname="AnteroomBackendSlow",severity="notify",upstream="sick"}', value: 1 }
+          - { labels: '{alertname="AnteroomBackendServerDown",severity="notify",upstream="sick"}', value: 1 }
+
+  - name: a gateway is well for five minutes, then under strain
+    interval: 15s
+    input_series:
+      - *up
+      - { series: 'process_open_fds{job="anteroom",instance="a"}', values: 500x20 900x29 }
+      - { series: 'process_max_fds{job="anteroom",instance="a"}', values: 1024x50 }
+      - { series: 'anteroom_redis_call_seconds_bucket{le="0.1"}', values: 0+100x20 2050+50x29 }
+      - { series: 'anteroom_redis_call_seconds_bucket{le="0.25"}', values: 0+100x50 }
+      - { series: 'anteroom_redis_call_seconds_bucket{le="+Inf"}', values: 0+100x50 }
+      - { series: 'anteroom_refusals_total{code="waiting"}', values: 0+9000x50 }
+      - { series: 'anteroom_refusals_total{code="unavailable"}', values: 0x20 100+100x29 }
+      - { series: 'anteroom_limit_decisions_total{limit="per_ip",outcome="allowed"}', values: 0+900x50 }
+      - { series: 'anteroom_limit_decisions_total{limit="per_ip",outcome="refused"}', values: 0+9x20 900+900x29 }
+      - { series: 'anteroom_limit_decisions_total{limit="trial",outcome="shadow"}', values: 0+900x50 }
+      - { series: 'anteroom_log_lines_dropped_total{instance="a"}', values: 0x20 5+5x29 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m }
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - { labels: '{alertname="AnteroomFilesRunningOut",severity="notify",instance="a"}', value: 1 }
+          - { labels: '{alertname="AnteroomRedisSlow",severity="notify"}', value: 1 }
+          - { labels: '{alertname="AnteroomTurningAway",severity="notify"}', value: 1 }
+          - { labels: '{alertname="AnteroomLimitRefusingMany",severity="notify",limit="per_ip"}', value: 1 }
+          - { labels: '{alertname="AnteroomLogLinesDropped",severity="notify",instance="a"}', value: 1 }
+
+  - name: one change spreads, and the next does not fit one gateway
+    interval: 15s
+    input_series:
+      - *up
+      - { series: 'anteroom_config_version{instance="a"}', values: 1 2x7 3x9 }
+      - { series: 'anteroom_config_version{instance="b"}', values: 1 1 2x16 }
+      - { series: 'anteroom_config_problem{instance="a",kind="error"}', values: 0x18 }
+      - { series: 'anteroom_config_problem{instance="b",kind="error"}', values: 0x8 1x9 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 15s }
+      - { expr: *firing, eval_time: 2m }
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - { labels: '{alertname="AnteroomConfigDrift",severity="notify"}', value: 1 }
+          - { labels: '{alertname="AnteroomConfigNotApplied",severity="notify",instance="b",kind="error"}', value: 1 }
