@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from bench.contenders import Contender
 from bench.lab import HERE, RUN, BenchError, Lab, load_cores, output_of, pinned
 
 CONNECTIONS = 64
+WARM_UP_RESPONSES = 4
 #: wrk ends by itself this long after it should have been stopped.
 SPARE_SECONDS = 120
 BROWSER = {
@@ -83,7 +84,7 @@ class Traffic:
     def send(self, count: int) -> list[str]:
         """Sends at least `count` requests, and returns the cookies that the first `count` were given."""
         cookies = self.file.with_name("cookies")
-        with self.running(0, count, cookies) as finish:
+        with self._wrk(0, count, cookies) as finish:
             finish()
         return cookies.read_text().splitlines()
 
@@ -91,16 +92,19 @@ class Traffic:
         command = [pacer(), self.contender.proxy.port, rate, seconds, self.file]
         return {"p99_us": float(output_of(pinned(command, load_cores()))), "per_second": rate}
 
+    def running(self, seconds: float) -> AbstractContextManager[Callable[[], int]]:
+        """Enters once connections and handshakes are behind it. The function ends the load, checks and counts."""
+        return self._wrk(seconds, WARM_UP_RESPONSES * self.connections)
+
     @contextmanager
-    def running(self, seconds: float, *until: object) -> Iterator[Callable[[], int]]:
-        """Starts wrk, and gives a function that ends it, checks its answers and counts them."""
+    def _wrk(self, seconds: float, uncounted: int, *cookie_file: Path) -> Iterator[Callable[[], int]]:
         options = ["-t1", f"-c{self.connections}", f"-d{seconds + SPARE_SECONDS:.0f}s", "--timeout=30s"]
         script = ["-s", HERE / "load/wrk.lua", self.contender.url, "--", self.file, secrets.token_hex(4)]
-        command = pinned(["wrk", *options, *script, self.status, self.text, *until], load_cores())
+        command = pinned(["wrk", *options, *script, self.status, self.text, uncounted, *cookie_file], load_cores())
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
             try:
-                expect_line(wrk, "enough" if until else "ready")
-                yield lambda: self._finish(wrk)
+                expect_line(wrk, "enough")
+                yield lambda: self._finish(wrk) - uncounted
             finally:
                 wrk.kill()
 

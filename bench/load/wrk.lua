@@ -1,7 +1,7 @@
 -- Cycles through prepared requests, and checks every response.
 -- Arguments: a file of requests, each ended by a zero byte; 8 characters that name this run; the statuses and
--- a piece of the body to expect; then, to stop after so many responses, their number and a file for the
--- cookies that they set.
+-- a piece of the body to expect; a number of responses, after which it says "enough"; and, to stop there, a
+-- file for the cookies that they set.
 -- In a request, <unique> becomes 16 characters that no other request has.
 local requests, tails, at, sent = {}, {}, 0, 0
 local statuses, text, enough, cookies, run, worker
@@ -25,7 +25,6 @@ function init(args)
   for status in args[3]:gmatch("%d+") do statuses[tonumber(status)] = true end
   cookies = args[6] and assert(io.open(args[6], "w"))
   right, wrong, example = 0, 0, ""
-  announce("ready")
 end
 
 function request()
@@ -41,14 +40,15 @@ function response(got, headers, body)
   else
     right = right + 1
   end
-  if not enough or right + wrong > enough then return end
+  if right + wrong > enough then return end
   local cookie = headers["set-cookie"] or headers["Set-Cookie"]
-  if cookie then cookies:write(cookie:match("^[^;]*"), "\n") end
-  if right + wrong == enough then
+  if cookies and cookie then cookies:write(cookie:match("^[^;]*"), "\n") end
+  if right + wrong < enough then return end
+  if cookies then
     cookies:close()
     wrk.thread:stop()
-    announce("enough")
   end
+  announce("enough")
 end
 
 function done(summary)
