@@ -22,6 +22,10 @@ impl Sale {
         &self.name
     }
 
+    pub fn template(&self) -> Option<&str> {
+        None
+    }
+
     pub async fn reserve(&self, order: Order<'_>) -> Result<Reservation, Refusal> {
         pending()
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use conditions::{Conditions, Expected};
-pub use source::{JsonQuery, Source};
+pub use source::{JsonQuery, Source, Step};
 
 use super::route::RouteConfig;
 use super::{Config, Findings};

@@ -28,6 +28,14 @@ pub struct JsonQuery {
     pub text: String,
     /// The words in the path, among them every member name that it follows.
     pub names: Vec<String>,
+    /// For a path of names and `[*]` alone, as most are: it can be followed without allocating.
+    pub steps: Option<Vec<Step>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Member(String),
+    Each,
 }
 
 impl FromStr for Source {
@@ -73,6 +81,19 @@ impl FromStr for JsonQuery {
         })?;
         let words = text.split(|letter: char| !letter.is_alphanumeric() && !matches!(letter, '_' | '-'));
         let names = words.filter(|word| !word.is_empty()).map(str::to_owned).collect();
-        Ok(Self { path, text: text.to_owned(), names })
+        Ok(Self { path, text: text.to_owned(), names, steps: plain_steps(text) })
     }
+}
+
+fn plain_steps(path: &str) -> Option<Vec<Step>> {
+    let step = |word: &str| match word {
+        "*" => Some(Step::Each),
+        _ if !word.is_empty() && word.chars().all(|letter| letter.is_alphanumeric() || letter == '_') => {
+            Some(Step::Member(word.to_owned()))
+        }
+        _ => None,
+    };
+    let dotted = path.replace("[*]", ".*");
+    let mut words = dotted.split('.');
+    words.next().filter(|root| *root == "$").and_then(|_| words.map(step).collect())
 }

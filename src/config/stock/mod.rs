@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use rules::{Do, Rule};
 pub(super) use validate::validate;
-pub use verify::{Encoding, Proof, Verify};
+pub use verify::{Encoding, Proof, Signing, Verify};
 
 use super::Config;
 use super::sale::SaleConfig;

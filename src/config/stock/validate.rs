@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use http::StatusCode;
 
-use super::{Deliver, Do, Find, Lines, Operand, Reserve, Rule, StockConfig, Verify, WordOr};
+use super::{Deliver, Do, Find, Lines, Operand, Proof, Reserve, Rule, StockConfig, Verify, WordOr};
 use crate::config::route::RouteConfig;
 use crate::config::selector::{Context, Key, Selector, Source};
 use crate::config::{Config, Findings};
@@ -179,8 +179,13 @@ impl Check<'_> {
             Some(Verify::Upstream) if self.route.upstream.is_none() => {
                 self.error("verify", "this route has no upstream to check the request; use a secret");
             }
-            Some(Verify::Proof(proof)) => {
-                proof.selectors().into_iter().for_each(|selector| self.selector("verify", Some(selector)));
+            Some(Verify::Proof(Proof::Hmac(signing))) => {
+                for selector in signing.timestamp.iter().map(|(time, _)| time).chain([&signing.signature]) {
+                    self.selector("verify", Some(selector));
+                    if selector.reads_body() {
+                        self.error("verify", format!("the body is what is signed, so it cannot hold `{selector}`"));
+                    }
+                }
             }
             _ => {}
         }

@@ -20,15 +20,18 @@ pub enum Verify {
 
 #[derive(Clone, Debug)]
 pub enum Proof {
-    Hmac {
-        signature: Selector,
-        secret: Secret,
-        encoding: Encoding,
-        /// Where the signed time is, and how far from now it may be.
-        timestamp: Option<(Selector, Span)>,
-    },
+    Hmac(Signing),
     Basic(Secret),
     Bearer(Secret),
+}
+
+#[derive(Clone, Debug)]
+pub struct Signing {
+    pub signature: Selector,
+    pub secret: Secret,
+    pub encoding: Encoding,
+    /// Where the signed time is, and how far from now it may be.
+    pub timestamp: Option<(Selector, Span)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -78,12 +81,12 @@ impl VerifyTable {
         }
         let tunes_hmac = self.secret.is_some() || self.encoding.is_some() || self.timestamp.is_some();
         match (self.hmac_sha256, self.basic, self.bearer) {
-            (Some(signature), None, None) => Ok(Proof::Hmac {
+            (Some(signature), None, None) => Ok(Proof::Hmac(Signing {
                 signature,
                 secret: self.secret.ok_or("`hmac_sha256` needs a `secret`")?,
                 encoding: self.encoding.unwrap_or_default(),
                 timestamp: self.timestamp.map(|time| (time, self.tolerance.unwrap_or(DEFAULT_TOLERANCE))),
-            }),
+            })),
             _ if tunes_hmac => Err(
                 r#"`secret`, `encoding` and `timestamp` go with `hmac_sha256` alone; the others are written basic = "user:password" and bearer = "token""#,
             ),
@@ -91,17 +94,6 @@ impl VerifyTable {
             (None, Some(_), None) => Err(r#"write `basic` as "user:password""#),
             (None, None, Some(token)) => Ok(Proof::Bearer(token)),
             _ => Err("give exactly one of `hmac_sha256`, `basic` and `bearer`"),
-        }
-    }
-}
-
-impl Proof {
-    pub fn selectors(&self) -> Vec<&Selector> {
-        match self {
-            Self::Hmac { signature, timestamp, .. } => {
-                timestamp.iter().map(|(time, _)| time).chain([signature]).collect()
-            }
-            Self::Basic(_) | Self::Bearer(_) => Vec::new(),
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::form::Form;
 use super::{inflate, json};
+use crate::config::selector::{Selector, Source};
 use crate::domain::{Code, Refusal};
 
 pub enum Document {
@@ -16,6 +17,39 @@ pub enum Document {
     Form(Form),
     /// Of a type that no selector reads.
     Other,
+}
+
+/// The types of body that some selectors can read.
+#[derive(Clone, Copy, Default)]
+pub struct Readable {
+    json: bool,
+    form: bool,
+}
+
+impl Readable {
+    pub fn by<'s>(selectors: impl Iterator<Item = &'s Selector>) -> Self {
+        selectors.flat_map(Selector::sources).fold(Self::default(), |so_far, source| Self {
+            json: so_far.json || matches!(source, Source::Json(_)),
+            form: so_far.form || matches!(source, Source::Form(_)),
+        })
+    }
+
+    pub fn any(self) -> bool {
+        self.json || self.form
+    }
+
+    /// A backend that pays no heed to `Content-Type` would read what the selectors did not.
+    pub fn require(self, body: &Document) -> Result<(), Refusal> {
+        let advice = match (body, self.json, self.form) {
+            (Document::Empty, ..) | (Document::Json(_), true, _) | (Document::Form(_), _, true) => {
+                return Ok(());
+            }
+            (_, true, true) => "Send the body as JSON or as a form, and say which in Content-Type.",
+            (_, true, false) => "Send the body as JSON, with Content-Type: application/json.",
+            (_, false, _) => "Send the body as a form, urlencoded or multipart.",
+        };
+        Err(unsupported("content-type", advice))
+    }
 }
 
 impl Document {
@@ -69,10 +103,12 @@ impl Document {
         }
     }
 
-    /// The backend's own answer: JSON whatever its label, and at most `limit` bytes once decompressed.
+    /// The backend's own answer, at most `limit` bytes once decompressed: JSON whatever its label, or else one string.
     pub fn of_response(headers: &HeaderMap, bytes: Bytes, limit: usize) -> std::io::Result<Self> {
         let plain = inflate::decoded(headers, bytes, limit)?;
-        Ok(serde_json::from_slice(without_bom(&plain)).map_or(Self::Other, Self::Json))
+        let plain = without_bom(&plain);
+        let text = |_| String::from_utf8_lossy(plain.trim_ascii()).into();
+        Ok(Self::Json(serde_json::from_slice(plain).unwrap_or_else(text)))
     }
 }
 

@@ -21,7 +21,8 @@ pub struct Form(pub Vec<(String, String)>);
 
 impl Form {
     pub fn urlencoded(bytes: &[u8]) -> Result<Self, Refusal> {
-        Self::bounded(form_urlencoded::parse(bytes).into_owned().take(MAX_FIELDS + 1).collect())
+        let owned = |(name, value): Field| (name.into_owned(), value.into_owned());
+        Self::bounded(pairs(bytes).map(owned).take(MAX_FIELDS + 1).collect())
     }
 
     pub fn multipart(kind: &Mime, bytes: Bytes) -> Result<Self, Refusal> {
@@ -52,6 +53,13 @@ impl Form {
 
 pub type Field<'a> = (Cow<'a, str>, Cow<'a, str>);
 
+/// Older frameworks also split at `;`, so what follows one counts as a field that is spelt in another way.
+pub fn pairs(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
+    let after_semicolons = bytes.split(|&byte| byte == b';').skip(1);
+    let hidden = after_semicolons.filter_map(|rest| form_urlencoded::parse(rest).next());
+    form_urlencoded::parse(bytes).chain(hidden.map(|(name, value)| (format!(" {name}").into(), value)))
+}
+
 /// Whether some backend would take `sent` for `name`: ASP.NET ignores letter case, Rails and PHP read
 /// `name[]` as `name`, and PHP reads a space or a dot as `_`.
 pub fn resembles(sent: &str, name: &str) -> bool {
@@ -80,6 +88,9 @@ pub fn respelt(name: &str) -> Refusal {
 }
 
 async fn parts(boundary: &str, bytes: Bytes) -> Result<Vec<(String, String)>, String> {
+    static NAMING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)\ncontent-disposition\s*:").expect("a valid pattern"));
+    let namings = NAMING.find_iter(&bytes).count();
     let delimiters = memchr::memmem::find_iter(&bytes, &format!("--{boundary}")).count();
     let mut reader = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(bytes)]), boundary);
     let mut fields = Vec::new();
@@ -98,6 +109,10 @@ async fn parts(boundary: &str, bytes: Bytes) -> Result<Vec<(String, String)>, St
     // A laxer parser would find further parts there: after a bare line feed, or past the last delimiter.
     if fields.len() <= MAX_FIELDS && delimiters != fields.len() + 1 {
         return Err("the boundary appears where no part begins".to_owned());
+    }
+    // Our reader keeps a part's last name, and others its first.
+    if fields.len() <= MAX_FIELDS && namings != fields.len() {
+        return Err("a part has more than one Content-Disposition".to_owned());
     }
     Ok(fields)
 }

@@ -6,14 +6,17 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+use smallvec::SmallVec;
 
 use super::{folded, unreadable};
-use crate::config::selector::JsonQuery;
+use crate::config::selector::{JsonQuery, Step};
 use crate::domain::Refusal;
 
 const MAX_DEPTH: usize = 64;
 /// How much of a client's key a refusal repeats.
 const MAX_ECHO: usize = 64;
+
+type Nodes<'v> = SmallVec<[&'v Value; 4]>;
 
 pub fn parse(bytes: &[u8]) -> Result<Value, Refusal> {
     let trail = RefCell::default();
@@ -25,14 +28,37 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Refusal> {
 }
 
 /// What `query` finds. Refused if a backend that ignores letter case would find something else.
-pub fn nodes<'v>(query: &JsonQuery, root: &'v Value) -> Result<Vec<&'v Value>, Refusal> {
+pub fn nodes<'v>(query: &JsonQuery, root: &'v Value) -> Result<Nodes<'v>, Refusal> {
+    let mut nodes = Nodes::new();
+    if query.steps.as_ref().is_some_and(|steps| follow(steps, root, &mut nodes)) {
+        return Ok(nodes);
+    }
     let nodes = query.path.query(root).all();
     if let Some(name) = find_miscased(root, &query.names)
         && !query.path.query(&recased(root, &query.names)).iter().eq(&nodes)
     {
         return Err(unreadable(&query.text, format!("The key `{name}` is written in another letter case.")));
     }
-    Ok(nodes)
+    Ok(nodes.into())
+}
+
+/// False at a name in another letter case, which takes a closer look.
+fn follow<'v>(steps: &[Step], value: &'v Value, found: &mut Nodes<'v>) -> bool {
+    match (steps, value) {
+        ([], _) => {
+            found.push(value);
+            true
+        }
+        ([Step::Member(name), rest @ ..], Value::Object(members)) => match members.get(name) {
+            Some(member) => follow(rest, member, found),
+            None => !members.keys().any(|key| folded(key).eq(folded(name))),
+        },
+        ([Step::Each, rest @ ..], Value::Array(items)) => items.iter().all(|item| follow(rest, item, found)),
+        ([Step::Each, rest @ ..], Value::Object(members)) => {
+            members.values().all(|member| follow(rest, member, found))
+        }
+        _ => true,
+    }
 }
 
 /// The one of `names` that `key` is another spelling of.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderName};
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 use smallvec::SmallVec;
 use subtle::ConstantTimeEq;
 
@@ -115,10 +115,8 @@ impl<'a> Message<'a> {
         Ok(())
     }
 
-    fn query(self) -> form_urlencoded::Parse<'a> {
-        form_urlencoded::parse(
-            self.visit.and_then(|visit| visit.head.uri.query()).unwrap_or_default().as_bytes(),
-        )
+    fn query(self) -> impl Iterator<Item = Field<'a>> {
+        form::pairs(self.visit.and_then(|visit| visit.head.uri.query()).unwrap_or_default().as_bytes())
     }
 
     /// CGI-style backends read `X_User` as `X-User`, so both count.
@@ -195,7 +193,11 @@ fn texts<'a>(choice: &Choice, nodes: impl IntoIterator<Item = &'a Value>) -> Res
         match node {
             Value::Null => {}
             Value::String(text) => values.extend(captured(choice, text.into())),
-            Value::Number(_) | Value::Bool(_) => values.extend(captured(choice, node.to_string().into())),
+            Value::Bool(flag) => values.extend(captured(choice, if *flag { "true" } else { "false" }.into())),
+            Value::Number(number) => {
+                let inexact = || unreadable(choice, "This number is too large to be read exactly.");
+                values.extend(captured(choice, digits(number).ok_or_else(inexact)?));
+            }
             Value::Array(items) if matches!(choice.source, Source::Jwt(_)) => {
                 values.extend(texts(choice, items)?)
             }
@@ -203,6 +205,16 @@ fn texts<'a>(choice: &Choice, nodes: impl IntoIterator<Item = &'a Value>) -> Res
         }
     }
     Ok(values)
+}
+
+/// `2.0` is `2`. `None` where rounding could make two ids one.
+fn digits(number: &Number) -> Option<Cow<'static, str>> {
+    const EXACT_BELOW: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    match (number.as_u64(), number.as_f64()) {
+        (Some(small @ 0..10), _) => Some("0123456789"[small as usize..][..1].into()),
+        (_, Some(real)) if number.is_f64() => (real.abs() < EXACT_BELOW).then(|| real.to_string().into()),
+        _ => Some(number.to_string().into()),
+    }
 }
 
 /// `name` may end in `*`, for shops that put the product in the field's name.

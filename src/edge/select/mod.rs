@@ -14,7 +14,7 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 
-pub use document::Document;
+pub use document::{Document, Readable};
 pub use jwt::Jwt;
 pub use message::{Message, Values, agreed, in_line};
 
