@@ -1,0 +1,58 @@
+//! Each limit's metrics, resolved once.
+
+use std::sync::LazyLock;
+
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
+
+use crate::telemetry::metrics::{counters, gauges};
+
+const OUTCOMES: [&str; 3] = ["allowed", "refused", "shadow"];
+
+static DECISIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "Requests that a limit allowed, refused, or would have refused if not in shadow.";
+    counters("anteroom_limit_decisions_total", help, &["limit", "outcome"])
+});
+static EVICTIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counters("anteroom_limit_evictions_total", "Clients forgotten early because of max_keys.", &["limit"])
+});
+static FALLBACKS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "Requests to a fleet limit that were judged by this gateway's share, not by Redis.";
+    counters("anteroom_limit_fallbacks_total", help, &["limit"])
+});
+static BANS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| counters("anteroom_limit_bans_total", "Bans that this gateway began.", &["limit"]));
+static KEYS: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let help = "Entries that this gateway keeps for a limit's clients.";
+    gauges("anteroom_limit_keys", help, &["limit"])
+});
+
+pub struct Metrics {
+    pub allowed: IntCounter,
+    pub refused: IntCounter,
+    pub shadow: IntCounter,
+    pub evictions: IntCounter,
+    pub fallbacks: IntCounter,
+    pub bans: IntCounter,
+    pub keys: IntGauge,
+}
+
+impl Metrics {
+    pub fn new(limit: &str) -> Self {
+        let [allowed, refused, shadow] =
+            OUTCOMES.map(|outcome| DECISIONS.with_label_values(&[limit, outcome]));
+        let [evictions, fallbacks, bans] =
+            [&EVICTIONS, &FALLBACKS, &BANS].map(|family| family.with_label_values(&[limit]));
+        Self { allowed, refused, shadow, evictions, fallbacks, bans, keys: KEYS.with_label_values(&[limit]) }
+    }
+
+    /// Keeps the labels bounded when limits come and go.
+    pub fn remove(limit: &str) {
+        for outcome in OUTCOMES {
+            let _ = DECISIONS.remove_label_values(&[limit, outcome]);
+        }
+        for family in [&EVICTIONS, &FALLBACKS, &BANS] {
+            let _ = family.remove_label_values(&[limit]);
+        }
+        let _ = KEYS.remove_label_values(&[limit]);
+    }
+}
