@@ -2,8 +2,10 @@
 
 mod auth;
 mod body;
+mod config;
 mod console;
 mod listener;
+mod live;
 mod probes;
 mod problem;
 mod rooms;
@@ -19,6 +21,7 @@ use tokio::task::JoinHandle;
 
 use auth::Caller;
 use body::JsonBody;
+use live::Live;
 use problem::Problem;
 
 use crate::config::{Config, ConfigError, Source};
@@ -31,8 +34,10 @@ use crate::store::Store;
 /// How a configuration is put to work. Called on the control runtime.
 pub trait Installer: Send + Sync {
     /// Reads the files that `config` names. Changes nothing until the returned step is run.
-    fn prepare(&self, config: Arc<Config>) -> Result<Box<dyn FnOnce() + Send>, ConfigError>;
+    fn prepare(&self, config: Arc<Config>) -> Result<Install, ConfigError>;
 }
+
+pub type Install = Box<dyn FnOnce() + Send>;
 
 /// The parts of a gateway that the admin side works with.
 #[derive(Clone)]
@@ -51,43 +56,50 @@ pub struct Gateway {
 #[derive(Clone)]
 pub struct AdminState {
     pub gateway: Gateway,
-    config: Arc<Config>,
+    live: Arc<Live>,
 }
 
 impl AdminState {
     /// The configuration in force.
     pub fn config(&self) -> Arc<Config> {
-        self.config.clone()
+        self.live.in_force().config()
     }
 }
 
 pub struct Admin {
     pub address: SocketAddr,
-    serving: JoinHandle<()>,
+    state: AdminState,
+    tasks: Vec<JoinHandle<()>>,
 }
 
 impl Admin {
     /// Installs the first configuration (the file with any stored changes), then listens.
     pub async fn start(source: Source, gateway: Gateway) -> anyhow::Result<Self> {
-        let config = Arc::new(source.config()?);
-        gateway.installer.prepare(config.clone())?();
-        let listener = listener::bind(&config.admin).await?;
+        let live = Live::start(source, gateway.clone()).await?;
+        let state = AdminState { gateway, live };
+        let listener = listener::bind(&state.config().admin).await?;
         let address = listener.local_addr()?;
-        sales::start_feeds(&gateway);
-        let serving = tokio::spawn(listener::serve(listener, routes(AdminState { gateway, config })));
-        Ok(Self { address, serving })
+        sales::start_feeds(&state.gateway);
+        let tasks = vec![
+            tokio::spawn(listener::serve(listener, routes(state.clone()))),
+            tokio::spawn(state.live.clone().follow()),
+        ];
+        Ok(Self { address, state, tasks })
     }
 
     /// SIGHUP. Logs the outcome.
-    pub async fn reload(&self) {}
+    pub async fn reload(&self) {
+        self.state.live.reload().await;
+    }
 
     pub async fn stop(&self) {
-        self.serving.abort();
+        self.tasks.iter().for_each(JoinHandle::abort);
     }
 }
 
 fn routes(state: AdminState) -> Router {
     probes::routes()
+        .merge(config::routes())
         .merge(rooms::routes())
         .merge(sales::routes())
         .merge(console::routes())

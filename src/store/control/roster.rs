@@ -1,0 +1,49 @@
+//! The gateways that are running, and what each last said of itself.
+
+use std::time::Duration;
+
+use crate::domain::NodeId;
+use crate::store::{Script, Store, StoreError, script};
+
+static REPORT: Script = script!("lib/clock.lua", "control/report.lua");
+static REPORTS: Script = script!("control/reports.lua");
+
+/// A gateway that has said nothing for this long is taken to be gone.
+const SILENCE_MS: u64 = 5000;
+
+pub struct Roster {
+    store: Store,
+    node: String,
+    keys: [String; 3],
+}
+
+pub struct News {
+    pub gateways: u32,
+    /// What other gateways have announced, and how long ago.
+    pub bans: Vec<(Duration, String)>,
+}
+
+impl Roster {
+    pub fn new(store: &Store, node: NodeId) -> Self {
+        let keys = store.keys("control", "all");
+        let keys = ["gateways", "reports", "bans"].map(|part| keys.key(part));
+        Self { store: store.clone(), node: node.to_string(), keys }
+    }
+
+    /// `bans` is empty when there are none. Every gateway reads them, but only an overview reads a report.
+    pub async fn report(&self, report: &str, bans: &str) -> Result<News, StoreError> {
+        let (gateways, bans): (u32, Vec<(i64, String)>) =
+            self.store.run(&REPORT, &self.keys, (&self.node, report, bans, SILENCE_MS)).await?;
+        let aged = |(age, bans): (i64, String)| (Duration::from_millis(age.try_into().unwrap_or(0)), bans);
+        Ok(News { gateways, bans: bans.into_iter().map(aged).collect() })
+    }
+
+    /// If this fails, the gateway's silence has the same effect a little later.
+    pub async fn leave(&self) {
+        self.report("", "").await.ok();
+    }
+
+    pub async fn reports(&self) -> Result<Vec<String>, StoreError> {
+        self.store.run(&REPORTS, &self.keys[1..2], &[] as &[&str]).await
+    }
+}
