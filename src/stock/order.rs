@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Hold, HoldId, Touched};
+use super::{HoldId, OrderStatus, Target, Touched};
 use crate::domain::{PassRef, RequestId};
 
 /// A request for stock: all of it or none.
@@ -49,14 +49,6 @@ pub enum Reservation {
     Repeated(OrderStatus),
 }
 
-/// Which holds are meant.
-#[derive(Clone, Copy, Debug)]
-pub enum Target<'a> {
-    Hold(HoldId),
-    Order(&'a str),
-    Buyer(&'a str),
-}
-
 #[derive(Clone, Copy, Debug)]
 pub enum Action<'a> {
     /// The backend has the order, unpaid. A term is counted from now, and only the first time it is given.
@@ -71,7 +63,7 @@ pub enum Action<'a> {
     },
     /// Release or refund, by state.
     Cancel,
-    /// Changes no state, except that a pending hold becomes held.
+    /// Changes no state.
     Keep,
     /// The outcome is unknown. Only a pending hold changes.
     Unresolved,
@@ -99,19 +91,4 @@ impl<'a> Settlement<'a> {
 pub struct Settled {
     /// Empty when nothing was found. An event for an unknown order is kept until that order appears.
     pub holds: Vec<Touched>,
-}
-
-pub struct OrderStatus {
-    pub hold: Hold,
-    pub response: Option<Bytes>,
-    /// Delivery was given up, until an operator replays it.
-    pub parked: bool,
-}
-
-/// A queued order that is this gateway's to deliver until its lease ends.
-pub struct Delivery {
-    pub hold: Hold,
-    pub payload: Bytes,
-    /// 1 the first time.
-    pub attempt: u32,
 }

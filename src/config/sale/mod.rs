@@ -1,6 +1,7 @@
 //! Sales and their templates.
 
 mod feeds;
+mod made;
 mod seats;
 
 use std::num::{NonZeroU32, NonZeroU64};
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use feeds::{Columns, JsonPath, MirrorConfig, MirroredPool, ReconcileConfig};
+pub use made::Definition;
 pub use seats::{SeatMap, SeatRange};
 
 use super::selector::Key;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 
 use crate::config::units::text_setting;
@@ -99,7 +99,7 @@ fn rows(first: &str, last: &str) -> Option<Vec<String>> {
 /// Finds a seat whatever its letter case, so that `a1` and `A1` cannot both be sold.
 #[derive(Debug, Default)]
 pub struct SeatMap {
-    pools: Vec<String>,
+    pools: IndexSet<String>,
     seats: HashMap<String, (String, usize)>,
 }
 
@@ -123,10 +123,14 @@ impl SeatMap {
         self.seats.is_empty()
     }
 
+    pub fn has_pool(&self, pool: &str) -> bool {
+        self.pools.contains(pool)
+    }
+
     /// The seat's name as the map spells it, and its pool.
     pub fn find(&self, seat: &str) -> Option<(&str, &str)> {
         let (name, pool) = self.seats.get(&seat.trim().to_lowercase())?;
-        Some((name, self.pools.get(*pool)?))
+        Some((name, self.pools.get_index(*pool)?))
     }
 }
 

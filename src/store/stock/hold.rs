@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use bytes::Bytes;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 
@@ -135,6 +136,14 @@ pub struct Hold {
     pub pass: Option<PassRef>,
     /// Without the lines that were refunded one by one.
     pub lines: Vec<Line>,
+    /// Holds are listed by page, and within a page by id.
+    pub page: u64,
+}
+
+impl Hold {
+    pub fn position(&self) -> (u64, HoldId) {
+        (self.page, self.id)
+    }
 }
 
 /// A hold that a settlement found, as it is now.
@@ -143,4 +152,34 @@ pub struct Touched {
     /// `None` for a hold that has just been made.
     pub was: Option<HoldState>,
     pub hold: Hold,
+}
+
+/// Which holds are meant.
+#[derive(Clone, Copy, Debug)]
+pub enum Target<'a> {
+    Hold(HoldId),
+    Order(&'a str),
+    Buyer(&'a str),
+}
+
+pub struct OrderStatus {
+    pub hold: Hold,
+    pub response: Option<Bytes>,
+    /// Delivery was given up, until an operator replays it.
+    pub parked: bool,
+}
+
+/// A queued order that is this gateway's to deliver until its lease ends.
+pub struct Delivery {
+    pub hold: Hold,
+    pub payload: Bytes,
+    /// 1 the first time.
+    pub attempt: u32,
+}
+
+/// A queued order whose delivery was given up.
+pub struct DeadLetter {
+    pub hold: Hold,
+    pub attempts: u32,
+    pub reason: String,
 }

@@ -1,0 +1,39 @@
+//! What `PUT /v1/sales/{sale}` says: a template, and how one sale differs from it.
+
+use std::num::NonZeroU32;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::{PoolConfig, SaleConfig, SeatRange};
+use crate::config::units::{Moment, Span};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub template: String,
+    pools: Option<IndexMap<String, PoolConfig>>,
+    pub seats: Option<IndexMap<String, Vec<SeatRange>>>,
+    per_buyer: Option<NonZeroU32>,
+    hold: Option<Span>,
+    opens_at: Option<Moment>,
+    closes_at: Option<Moment>,
+    publish: Option<bool>,
+}
+
+impl Definition {
+    /// Each key that is given takes the place of the template's.
+    pub fn over(&self, template: &SaleConfig) -> SaleConfig {
+        let template = template.clone();
+        SaleConfig {
+            pools: self.pools.clone().unwrap_or(template.pools),
+            seats: self.seats.clone().unwrap_or(template.seats),
+            per_buyer: self.per_buyer.or(template.per_buyer),
+            hold: self.hold.or(template.hold),
+            opens_at: self.opens_at.or(template.opens_at),
+            closes_at: self.closes_at.or(template.closes_at),
+            publish: self.publish.unwrap_or(template.publish),
+            ..template
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The stock ledger, through real gateways and a real Redis.
+
+mod holds;
+mod shop;
