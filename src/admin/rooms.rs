@@ -1,8 +1,54 @@
 //! /v1/rooms/…
-// SEAM(room)
 
-use super::AdminState;
+use std::sync::Arc;
 
-pub fn routes() -> axum::Router<AdminState> {
-    axum::Router::new()
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{AdminState, Caller, Problem};
+use crate::room::{Room, RoomReport};
+
+pub fn routes() -> Router<AdminState> {
+    Router::new()
+        .route("/v1/rooms", get(list))
+        .route("/v1/rooms/{room}", get(show))
+        .route("/v1/rooms/{room}/reset", post(reset))
+}
+
+async fn list(State(state): State<AdminState>) -> Json<IndexMap<String, Option<RoomReport>>> {
+    Json(state.config().rooms.keys().map(|name| (name.clone(), state.gateway.rooms.report(name))).collect())
+}
+
+async fn show(State(state): State<AdminState>, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+    find(&state, &name)?.refresh().await;
+    report(&state, &name).await.map(Json)
+}
+
+async fn reset(
+    State(state): State<AdminState>,
+    Path(name): Path<String>,
+    caller: Caller,
+) -> Result<Json<Value>, Problem> {
+    find(&state, &name)?.reset().await?;
+    tracing::warn!(room = name, by = caller.name, "room reset");
+    report(&state, &name).await.map(Json)
+}
+
+fn find(state: &AdminState, name: &str) -> Result<Arc<Room>, Problem> {
+    state.gateway.rooms.get(name).ok_or_else(|| {
+        let known = state.config().rooms.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let known = if known.is_empty() { "none" } else { &known };
+        Problem::not_found(format!("No room is named `{name}`. This gateway has: {known}."))
+    })
+}
+
+/// As of the last sync.
+pub(super) async fn report(state: &AdminState, name: &str) -> Result<Value, Problem> {
+    let report = state.gateway.rooms.report(name);
+    report
+        .map(|report| json!(report))
+        .ok_or_else(|| Problem::unavailable("The room has not reached Redis yet."))
 }

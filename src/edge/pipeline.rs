@@ -33,8 +33,12 @@ async fn way(visit: &mut Visit<'_>) -> Result<Response, Stop> {
     if intake::own_path(&visit.path).is_some() {
         return own_path(visit).await;
     }
-    let route = intake::route(&plan.router, &plan.config.routes, &visit.head, &visit.path, &readings)?;
-    let route = plan.routes.get(route).ok_or_else(intake::no_route)?;
+    let route = intake::route(&plan.router, &plan.config.routes, &visit.head, &visit.path, &readings);
+    if route.is_err() {
+        // A route that takes only POST must still be reachable from a named origin.
+        plan.cors.preflight(visit)?;
+    }
+    let route = plan.routes.get(route?).ok_or_else(intake::no_route)?;
     visit.route = Some(route);
 
     // Identify. A fan in line is only polling, and stops here without drawing on any limit.

@@ -1,31 +1,125 @@
 //! Waiting rooms.
-// SEAM(room)
+//!
+//! Requests read a [`Snapshot`] and leave notes in their thread's inbox. Each room's keeper takes the notes to
+//! Redis four times a second, and brings back the next snapshot. Only joins, and polls from the front of the
+//! line, wait for Redis.
 
+mod adaptive;
+mod draw;
+mod generation;
+mod handle;
+mod keeper;
+mod line;
+mod marks;
+mod passes;
+mod proof;
+mod queue;
+mod report;
+mod snapshot;
+mod status;
+mod stay;
+mod supply;
+mod token;
+
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::join_all;
+use parking_lot::RwLock;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::draw::{DrawRecord, commitment};
+pub use self::handle::Room;
+pub use self::queue::unavailable;
+pub use self::report::RoomReport;
+use self::snapshot::Settings;
+pub use self::snapshot::Snapshot;
+pub use self::status::Answer;
+pub use self::stay::Invitation;
+pub use self::token::{Binding, LIFETIME_MS, Opened, Sealed, Token, Visitor, new_visitor};
 use crate::config::Config;
 use crate::domain::{NodeId, PassRef, StockSource};
 use crate::store::Store;
+pub use crate::store::room::Newcomer;
 
 /// Every room, kept by name across changes of configuration.
-pub struct Rooms {}
+pub struct Rooms {
+    store: Store,
+    node: NodeId,
+    stock: Arc<dyn StockSource>,
+    kept: RwLock<HashMap<String, Kept>>,
+}
+
+struct Kept {
+    room: Arc<Room>,
+    _keeper: AbortOnDropHandle<()>,
+}
 
 impl Rooms {
-    pub fn start(_store: &Store, _node: NodeId, _stock: Arc<dyn StockSource>) -> Arc<Self> {
-        Arc::new(Self {})
+    pub fn start(store: &Store, node: NodeId, stock: Arc<dyn StockSource>) -> Arc<Self> {
+        Arc::new(Self { store: store.clone(), node, stock, kept: RwLock::default() })
     }
 
     /// Runs on the control runtime, so it may spawn.
-    pub fn apply(&self, _config: &Config) {}
+    pub fn apply(&self, config: &Config) {
+        let mut kept = self.kept.write();
+        kept.retain(|name, _| config.rooms.contains_key(name));
+        for (name, room) in &config.rooms {
+            let settings =
+                Settings { name: name.clone(), config: room.clone(), secrets: config.secrets.clone() };
+            if let Some(kept) = kept.get(name) {
+                kept.room.configure(settings);
+                continue;
+            }
+            let room = Arc::new(Room::new(&self.store, self.stock.clone(), settings));
+            let keeper = AbortOnDropHandle::new(tokio::spawn(keeper::keep(room.clone(), self.node)));
+            kept.insert(name.clone(), Kept { room, _keeper: keeper });
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Room>> {
+        self.kept.read().get(name).map(|kept| kept.room.clone())
+    }
+
+    /// As of the last sync; `None` before the first.
+    pub fn report(&self, name: &str) -> Option<RoomReport> {
+        Some(self.get(name)?.snapshot().as_ref()?.report())
+    }
 
     /// Awaited once after the first `apply`, before the listeners open.
-    pub async fn warm_up(&self) {}
+    pub async fn warm_up(&self) {
+        self.refresh().await;
+    }
 
     /// The fan holds tickets for this much longer, and must not be sent back to the line. Does not wait.
-    pub fn extend_stay(&self, _pass: &PassRef, _by: std::time::Duration) {}
+    pub fn extend_stay(&self, pass: &PassRef, by: Duration) {
+        self.with_pass(pass, |snapshot, number| snapshot.hold(number, by));
+    }
 
     /// The fan's purchase is finished. Does not wait.
-    pub fn finish(&self, _pass: &PassRef) {}
+    pub fn finish(&self, pass: &PassRef) {
+        self.with_pass(pass, Snapshot::finish);
+    }
 
-    pub async fn stop(&self) {}
+    /// Gives Redis the last news.
+    pub async fn stop(&self) {
+        self.refresh().await;
+        self.kept.write().clear();
+    }
+
+    async fn refresh(&self) {
+        let rooms: Vec<_> = self.kept.read().values().map(|kept| kept.room.clone()).collect();
+        join_all(rooms.iter().map(|room| room.refresh())).await;
+    }
+
+    fn with_pass(&self, pass: &PassRef, act: impl FnOnce(&Snapshot, u32)) {
+        if let Some((name, generation, number)) = stay::read_pass_ref(pass)
+            && let Some(kept) = self.kept.read().get(name)
+            && let Some(snapshot) = &*kept.room.snapshot()
+            && snapshot.sight.generation.born == generation
+        {
+            act(snapshot, number);
+        }
+    }
 }

@@ -1,68 +1,188 @@
 //! The waiting room over HTTP.
-// SEAM(room)
+
+mod api;
+mod carrier;
+mod door;
 
 use std::time::Duration;
 
-use super::{Response, Services, Stop, Visit};
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Method};
+
+pub use self::api::RoomApi;
+use self::door::Door;
+use super::{Response, Services, Stop, Visit, refuse};
 use crate::config::Config;
 use crate::config::route::RouteConfig;
-use crate::domain::PassRef;
+use crate::domain::{Code, PassRef, Refusal};
+use crate::room::{Answer, Sealed, Snapshot, Token, Visitor, unavailable};
+
+const ANTEROOM_VISITOR: HeaderName = HeaderName::from_static("anteroom-visitor");
+const ANTEROOM_COMMAND: HeaderName = HeaderName::from_static("anteroom-command");
+const SEC_FETCH_DEST: HeaderName = HeaderName::from_static("sec-fetch-dest");
+/// A CDN obeys these in preference to `Cache-Control`.
+const CDN_CACHING: [&str; 3] = ["cdn-cache-control", "cloudflare-cdn-cache-control", "surrogate-control"];
 
 /// What a request's token says, and what must be sent back.
 #[derive(Default)]
-pub struct Standing {}
+pub struct Standing {
+    /// From any valid token.
+    known_as: Option<Visitor>,
+    /// The same in hex, once the fan may go on.
+    admitted_as: Option<[u8; 24]>,
+    /// Only on routes with stock.
+    pass: Option<PassRef>,
+    reply: Option<Box<Sealed>>,
+}
 
 impl Standing {
-    /// The id in a valid token, once `identify` has run.
+    /// The id of a fan who has been let in.
     pub fn visitor(&self) -> Option<&str> {
-        None
+        str::from_utf8(self.admitted_as.as_ref()?).ok()
     }
 
     /// The slot of an admitted fan.
     pub fn pass(&self) -> Option<PassRef> {
-        None
+        self.pass.clone()
     }
 }
 
-pub struct RoomGate {}
+pub struct RoomGate {
+    door: Door,
+    has_stock: bool,
+}
 
 impl RoomGate {
     /// `None` for a route without a room.
-    pub fn new(_route: &RouteConfig, _config: &Config, _services: &Services) -> Option<Self> {
-        None
+    pub fn new(route: &RouteConfig, config: &Config, services: &Services) -> Option<Self> {
+        Some(Self {
+            door: Door::new(route.room.as_ref()?, config, services)?,
+            has_stock: route.stock.is_some(),
+        })
     }
 
     /// Before limits: reads the token. A fan in line is only polling, so stops here and draws on no limit.
-    pub async fn identify(&self, _visit: &mut Visit<'_>) -> Result<(), Stop> {
-        Ok(())
+    pub async fn identify(&self, visit: &mut Visit<'_>) -> Result<(), Stop> {
+        let door = &self.door;
+        let mut snapshot = door.room.snapshot();
+        if snapshot.is_none() {
+            Box::pin(door.room.refresh()).await;
+            snapshot = door.room.snapshot();
+        }
+        let snapshot = snapshot.as_deref().ok_or_else(unavailable)?;
+        let carried = door.bound_token(visit, snapshot)?;
+        let token = carried.opened.map(|opened| opened.token);
+        visit.standing.known_as = token.map(|token| token.visitor);
+        let mut answer = match (door.wave_through(token, visit, snapshot)?, token) {
+            (Some(answer), _) => answer,
+            (_, Some(token)) if token.stage.is_in_line() => Box::pin(door.room.poll(snapshot, token)).await,
+            _ => return Ok(()),
+        };
+        if carried.lacks_header || carried.opened.is_some_and(|opened| opened.is_outdated) {
+            answer.token = answer.token.or(token);
+        }
+        // A POST from another site comes without our cookie, and its answer must not replace the fan's token.
+        let may_reply = token.is_some() || visit.head.method.is_safe() || carried.lacks_header;
+        let outcome = self.act_on(&answer, token, snapshot, visit);
+        visit.standing.reply.take_if(|_| !may_reply);
+        outcome
     }
 
     /// After limits: a newcomer joins. Whoever goes on gets `Anteroom-Visitor` in `visit.to_backend`.
-    pub async fn admit(&self, _visit: &mut Visit<'_>) -> Result<(), Stop> {
+    pub async fn admit(&self, visit: &mut Visit<'_>) -> Result<(), Stop> {
+        if visit.standing.admitted_as.is_none() {
+            Box::pin(self.receive_newcomer(visit)).await?;
+        }
+        let id = visit.standing.admitted_as.and_then(|id| HeaderValue::from_bytes(&id).ok());
+        visit.to_backend.insert(ANTEROOM_VISITOR, id.ok_or_else(unavailable)?);
         Ok(())
     }
 
     /// How the backend did for an admitted request, for `adaptive`.
-    pub fn observe(&self, _latency: Duration, _failed: bool) {}
+    pub fn observe(&self, latency: Duration, failed: bool) {
+        if self.door.config.adaptive.is_some()
+            && let Some(snapshot) = &*self.door.room.snapshot()
+        {
+            snapshot.observe(latency, failed);
+        }
+    }
+
+    async fn receive_newcomer(&self, visit: &mut Visit<'_>) -> Result<(), Stop> {
+        let snapshot = self.door.room.settled().await.ok_or_else(unavailable)?;
+        let is_page =
+            |dest: &HeaderValue| matches!(dest.as_bytes(), b"document" | b"iframe" | b"frame" | b"empty");
+        let may_join = matches!(visit.head.method, Method::GET | Method::HEAD)
+            && visit.head.headers.get(SEC_FETCH_DEST).is_none_or(is_page);
+        let answer = if may_join {
+            self.door.join(visit.standing.known_as, visit, &snapshot).await?
+        } else {
+            snapshot.outside()
+        };
+        self.act_on(&answer, None, &snapshot, visit)
+    }
+
+    fn act_on(
+        &self,
+        answer: &Answer,
+        given: Option<Token>,
+        snapshot: &Snapshot,
+        visit: &mut Visit<'_>,
+    ) -> Result<(), Stop> {
+        visit.standing.reply = answer.token.and_then(|token| self.door.seal(&token, snapshot)).map(Box::new);
+        let Some(token) = answer.token.or(given).filter(|_| answer.is_admitted()) else {
+            return Err(self.waiting(answer, snapshot, visit).into());
+        };
+        // Fails only when the lengths disagree.
+        let _ = hex::encode_to_slice(token.visitor, visit.standing.admitted_as.insert([b'0'; 24]));
+        if self.has_stock {
+            visit.standing.pass = snapshot.pass_ref(&token);
+        }
+        Ok(())
+    }
+
+    fn waiting(&self, answer: &Answer, snapshot: &Snapshot, visit: &Visit<'_>) -> Response {
+        let refusal = Refusal::new(Code::Waiting, "This needs a pass from the waiting room.");
+        let (refusal, status) = (refusal.retry_after(snapshot.poll_after(answer)), snapshot.status(answer));
+        if visit.wants_html() {
+            let status: serde_json::Value = serde_json::from_slice(&status).unwrap_or_default();
+            return refuse::as_refusal(&refusal, visit.plan.pages.waiting(&self.door.name, &status, visit));
+        }
+        refuse::problem(&refusal, &()).map(|problem| {
+            let members = problem.whole().and_then(|problem| problem.strip_suffix(b"}")).unwrap_or_default();
+            Bytes::from([members, b",", &status[1..]].concat()).into()
+        })
+    }
 }
 
 /// Called on every answer of every route: sets the token, obeys and removes `Anteroom-Command`.
-pub fn finish(_visit: &mut Visit<'_>, _response: &mut Response) {}
-
-/// The id in the request's valid token for `room`, whatever its state. For paths that have no route.
-pub fn visitor_in(_room: &str, _visit: &Visit<'_>) -> Option<String> {
-    None
+pub fn finish(visit: &mut Visit<'_>, response: &mut Response) {
+    let Some(route) = visit.route else { return };
+    let door = route.room.as_ref().map(|gate| &gate.door);
+    let reply = visit.standing.reply.take();
+    let command = response.headers_mut().remove(ANTEROOM_COMMAND);
+    let mut carries_token = false;
+    if command.is_some_and(|command| command.as_bytes().eq_ignore_ascii_case(b"leave")) {
+        // A route with no room of its own, such as the return from a payment, speaks for all of them.
+        for door in door.into_iter().chain(visit.plan.room_api.doors().filter(|_| door.is_none())) {
+            let Some(snapshot) = &*door.room.snapshot() else { continue };
+            let fresh = reply.as_ref().and_then(|reply| snapshot.read(&**reply));
+            if let Some(opened) = fresh.or_else(|| door.carrier.read(&visit.head.headers, snapshot).opened) {
+                door.seal_into(&snapshot.leave(opened.token), snapshot, visit, response);
+                carries_token = true;
+            }
+        }
+    } else if let Some((door, reply)) = door.zip(reply) {
+        door.carrier.write(&reply, visit, response.headers_mut());
+        carries_token = true;
+    }
+    if carries_token {
+        CDN_CACHING.into_iter().for_each(|name| drop(response.headers_mut().remove(name)));
+    }
 }
 
-pub struct RoomApi {}
-
-impl RoomApi {
-    pub fn new(_config: &Config, _services: &Services) -> Self {
-        Self {}
-    }
-
-    /// `rest` follows `/_anteroom/rooms/`.
-    pub async fn answer(&self, _rest: &str, _visit: &mut Visit<'_>) -> Result<Response, Stop> {
-        Ok(Response::default())
-    }
+/// The id in the request's valid token for `room`, whatever its state. For paths that have no route.
+pub fn visitor_in(room: &str, visit: &Visit<'_>) -> Option<String> {
+    let door = visit.plan.room_api.door(room)?;
+    let opened = door.carrier.read(&visit.head.headers, door.room.snapshot().as_ref()?).opened?;
+    Some(hex::encode(opened.token.visitor))
 }

@@ -1,2 +1,148 @@
-//! Typed scripts.
-// SEAM(room)
+//! A room's data in Redis, and the scripts that change it. lua/room/state.lua describes the keys.
+
+mod queue;
+mod sync;
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use queue::{CheckIn, CheckIns, Checked, Joined, Joins, Newcomer, Terms};
+pub use sync::{Counts, PassNews, SyncCall};
+
+use super::{Script, Store, StoreError, script};
+
+static ATTACH: Script = script!("lib/clock.lua", "room/state.lua", "room/attach.lua");
+static MARKS: Script = script!("lib/clock.lua", "room/state.lua", "room/marks.lua");
+static RESET: Script = script!("lib/clock.lua", "room/state.lua", "room/reset.lua");
+
+const KEY_PARTS: [&str; 16] = [
+    "state", "line", "calls", "lapses", "seen", "stays", "holders", "leaving", "marks", "log", "nodes",
+    "reports", "places", "proofs", "scratch1", "scratch2",
+];
+
+/// A room's counters and draw. It holds secrets, so it has no `Debug`.
+#[derive(Clone, Deserialize)]
+pub struct RoomState {
+    /// The generation: when the room was founded or last reset.
+    pub born: u64,
+    /// Changes whenever Redis may have lost writes.
+    pub epoch: u64,
+    /// Counts syncs; `beat_at` is the time of the last on Redis's clock.
+    pub beat: u64,
+    pub beat_at: u64,
+    /// Kept for gateways without `secrets`, until the next reset.
+    pub secret: Option<String>,
+    pub issued: u32,
+    pub skipped: u32,
+    pub resumed_at: u32,
+    pub cursor: u32,
+    pub logged: u64,
+    pub admitted: u64,
+    pub finished: u64,
+    pub abandoned: u64,
+    pub occupied: f64,
+    pub stayed: f64,
+    pub floor: u32,
+    pub capacity: u32,
+    pub draw: Option<DrawState>,
+    /// All of it as Redis wrote it, to be put back after a loss.
+    #[serde(skip)]
+    encoded: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct DrawState {
+    pub seed: String,
+    pub beacon: String,
+    pub first: u32,
+    pub size: u32,
+    pub made: bool,
+}
+
+impl RoomState {
+    fn decode(encoded: String) -> Result<Self, StoreError> {
+        let state = from_json(&encoded)?;
+        Ok(Self { encoded, ..state })
+    }
+
+    /// `issued` is how many numbers this gateway knows were given out.
+    pub fn known(&self, issued: u32) -> Known {
+        Known { born: self.born, epoch: self.epoch, beat: self.beat, issued: issued.max(self.issued) }
+    }
+}
+
+/// What a gateway has seen. A script does nothing for a caller who has seen something else, or more.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Known {
+    born: u64,
+    epoch: u64,
+    beat: u64,
+    issued: u32,
+}
+
+/// What a running gateway can give back to a Redis that has lost it.
+#[derive(Clone, Copy)]
+pub struct Memory<'a> {
+    pub state: &'a RoomState,
+    pub issued: u32,
+    /// More numbers than other gateways can have given out since.
+    pub margin: u32,
+}
+
+#[derive(Clone)]
+pub struct RoomStore {
+    store: Store,
+    keys: Arc<[String]>,
+}
+
+impl RoomStore {
+    pub fn new(store: &Store, room: &str) -> Self {
+        let keys = store.keys("room", room);
+        Self { store: store.clone(), keys: KEY_PARTS.iter().map(|part| keys.key(part)).collect() }
+    }
+
+    /// `secret` is kept if the room has none.
+    pub async fn attach(
+        &self,
+        secret: Option<String>,
+        memory: Option<Memory<'_>>,
+    ) -> Result<RoomState, StoreError> {
+        let mut call = match memory {
+            Some(Memory { state, issued, margin }) => {
+                json!({ "state": state.encoded, "issued": issued.max(state.issued), "margin": margin })
+            }
+            None => json!({}),
+        };
+        if let Some(secret) = secret {
+            call["secret"] = secret.into();
+        }
+        RoomState::decode(self.store.run(&ATTACH, &self.keys, call.to_string()).await?)
+    }
+
+    /// Merges page `index` of the marks with `ours`, and returns the result. `None` in another generation.
+    pub async fn merge_marks(
+        &self,
+        born: u64,
+        index: usize,
+        page_bytes: usize,
+        ours: &[u8],
+    ) -> Result<Option<Vec<u8>>, StoreError> {
+        self.store.run(&MARKS, &self.keys, (born, index * page_bytes, page_bytes, ours)).await
+    }
+
+    /// Ends the generation `born`. False if Redis holds nothing for the room.
+    pub async fn reset(&self, born: u64) -> Result<bool, StoreError> {
+        self.store.run(&RESET, &self.keys, born).await
+    }
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, StoreError> {
+    serde_json::from_str(text).map_err(StoreError::unexpected)
+}
+
+fn to_json(call: &impl Serialize) -> Result<String, StoreError> {
+    serde_json::to_string(call).map_err(StoreError::unexpected)
+}

@@ -1,0 +1,125 @@
+//! The draw: who gets which rank among those who came before the opening. Anyone can recompute it.
+
+use std::ops::Range;
+
+use ring::digest::{SHA256, digest};
+use ring::hmac::{self, HMAC_SHA256};
+use serde::{Deserialize, Serialize};
+
+use super::line::shuffle;
+use crate::store::room::DrawState;
+
+/// What is published. All but the commitment and `first` is withheld until the draw is made.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct DrawRecord {
+    pub commitment: String,
+    pub seed: Option<String>,
+    pub beacon: Option<String>,
+    pub first: u32,
+    pub size: Option<u32>,
+}
+
+impl DrawRecord {
+    pub(super) fn of(state: &DrawState) -> Self {
+        Self {
+            commitment: commitment(&state.seed),
+            seed: state.made.then(|| state.seed.clone()),
+            beacon: state.made.then(|| state.beacon.clone()),
+            first: state.first,
+            size: state.made.then_some(state.size),
+        }
+    }
+
+    /// `None` until the draw is made.
+    pub fn draw(&self) -> Option<Draw> {
+        let (first, size) = (self.first, self.size?);
+        let seed = hmac::Key::new(HMAC_SHA256, self.seed.as_ref()?.as_bytes());
+        let key = hmac::sign(&seed, format!("{first}:{size}:{}", self.beacon.as_ref()?).as_bytes());
+        Some(Draw {
+            numbers: first..first.checked_add(size)?,
+            key: hmac::Key::new(HMAC_SHA256, key.as_ref()),
+        })
+    }
+}
+
+pub fn commitment(seed: &str) -> String {
+    hex::encode(digest(&SHA256, seed.as_bytes()))
+}
+
+pub struct Draw {
+    numbers: Range<u32>,
+    key: hmac::Key,
+}
+
+impl Draw {
+    /// The rank of `number`, if it was in the draw.
+    pub fn place(&self, number: u32) -> Option<u32> {
+        let Range { start, end } = self.numbers;
+        let mix = |round: u8, half: u32| {
+            let [a, b, c, d] = half.to_be_bytes();
+            let tag = hmac::sign(&self.key, &[round, a, b, c, d]);
+            u32::from_be_bytes(tag.as_ref().first_chunk().copied().unwrap_or_default())
+        };
+        self.numbers.contains(&number).then(|| start + shuffle(number - start, end - start, mix))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn draw(seed: impl ToString, beacon: &str, first: u32, size: u32) -> Draw {
+        let state = DrawState { seed: seed.to_string(), beacon: beacon.to_owned(), first, size, made: true };
+        DrawRecord::of(&state).draw().unwrap()
+    }
+
+    /// Requires Pearson's statistic to lie within four standard deviations of what chance gives.
+    fn assert_even(counts: &[u32]) {
+        let expected = f64::from(counts.iter().sum::<u32>()) / counts.len() as f64;
+        let statistic: f64 =
+            counts.iter().map(|&count| (f64::from(count) - expected).powi(2) / expected).sum();
+        let freedom = counts.len() as f64 - 1.0;
+        assert!(
+            (statistic - freedom).abs() < 4.0 * (2.0 * freedom).sqrt(),
+            "χ² is {statistic:.1} for {counts:?}"
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(40))]
+
+        #[test]
+        fn is_a_permutation(seed: u64, first in 0..1u32 << 30, size in prop_oneof![1..20u32, 250..260u32, 1..1500u32]) {
+            let draw = draw(seed, "", first, size);
+            let mut places: Vec<u32> = (first..first + size).filter_map(|number| draw.place(number)).collect();
+            places.sort_unstable();
+            prop_assert_eq!(places, Vec::from_iter(first..first + size));
+            prop_assert_eq!(draw.place(first + size), None);
+        }
+    }
+
+    #[test]
+    fn every_place_is_equally_likely_for_an_entrant() {
+        let mut counts = [0; 100];
+        (0..5_000).for_each(|seed| counts[draw(seed, "", 0, 100).place(0).unwrap() as usize] += 1);
+        assert_even(&counts);
+    }
+
+    #[test]
+    fn coming_early_is_no_advantage_in_a_draw_of_ten_million() {
+        let draw = draw("seed", "", 0, 10_000_000);
+        let tenth = |number| draw.place(number).unwrap() as usize / 1_000_000;
+        // Each cell is a pair of neighbours' tenths, so this also shows that joining together keeps nobody together.
+        let mut counts = [0; 100];
+        (0..5_000).for_each(|pair| counts[10 * tenth(2 * pair) + tenth(2 * pair + 1)] += 1);
+        assert_even(&counts);
+    }
+
+    #[test]
+    fn the_beacon_changes_the_order() {
+        let (one, other) = (draw("seed", "7", 0, 1000), draw("seed", "8", 0, 1000));
+        assert!((0..1000).filter(|&number| one.place(number) == other.place(number)).count() < 10);
+    }
+}

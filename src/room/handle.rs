@@ -1,0 +1,138 @@
+//! One room on one gateway: where its requests and its keeper meet.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use arc_swap::{ArcSwapOption, Guard};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use super::line::Outlook;
+use super::proof;
+use super::snapshot::{Settings, Sight, Snapshot};
+use crate::domain::{StockLevels, StockSource};
+use crate::store::room::{CheckIns, Joins, RoomStore};
+use crate::store::{Batcher, Store, StoreError};
+
+const MAX_BATCH: usize = 512;
+/// The longest that anything waits for the keeper.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Room {
+    pub(super) store: RoomStore,
+    pub(super) joins: Batcher<Joins>,
+    pub(super) check_ins: Batcher<CheckIns>,
+    stock: Arc<dyn StockSource>,
+    sources: Mutex<Sources>,
+    snapshot: ArcSwapOption<Snapshot>,
+    nudge: Notify,
+    turns_begun: AtomicU64,
+    turns_ended: watch::Sender<u64>,
+}
+
+/// What a snapshot is made of.
+struct Sources {
+    settings: Arc<Settings>,
+    sight: Option<Arc<Sight>>,
+    is_cut_off: bool,
+}
+
+impl Room {
+    pub(super) fn new(store: &Store, stock: Arc<dyn StockSource>, settings: Settings) -> Self {
+        let store = RoomStore::new(store, &settings.name);
+        let joins =
+            Joins { store: store.clone(), hold_ms: Outlook::JOIN_HOLD_MS, proof_ms: proof::REMEMBERED_MS };
+        Self {
+            joins: Batcher::new(joins, MAX_BATCH),
+            check_ins: Batcher::new(CheckIns(store.clone()), MAX_BATCH),
+            store,
+            stock,
+            sources: Mutex::new(Sources { settings: Arc::new(settings), sight: None, is_cut_off: false }),
+            snapshot: ArcSwapOption::empty(),
+            nudge: Notify::new(),
+            turns_begun: AtomicU64::new(0),
+            turns_ended: watch::Sender::new(0),
+        }
+    }
+
+    /// `None` until the first sync.
+    pub fn snapshot(&self) -> Guard<Option<Arc<Snapshot>>> {
+        self.snapshot.load()
+    }
+
+    /// A snapshot whose settings Redis has too, so that nobody slips in just after a pause.
+    pub async fn settled(&self) -> Option<Arc<Snapshot>> {
+        if !self.snapshot().as_ref().is_some_and(|snapshot| snapshot.is_settled()) {
+            Box::pin(self.refresh()).await;
+        }
+        self.snapshot.load_full()
+    }
+
+    /// Waits for a sync that begins after this call, unless Redis is known to be away.
+    pub async fn refresh(&self) {
+        if self.sources.lock().is_cut_off {
+            return;
+        }
+        let next = self.turns_begun.load(SeqCst) + 1;
+        self.nudge();
+        let mut ended = self.turns_ended.subscribe();
+        tokio::time::timeout(PATIENCE, async { ended.wait_for(|&turn| turn >= next).await.is_ok() })
+            .await
+            .ok();
+    }
+
+    /// Empties the line and the room, and voids every token.
+    pub async fn reset(&self) -> Result<(), StoreError> {
+        self.refresh().await;
+        let born = self.snapshot().as_ref().ok_or(StoreError::Unavailable)?.sight.generation.born;
+        if !self.store.reset(born).await? {
+            return Err(StoreError::Unavailable);
+        }
+        self.refresh().await;
+        Ok(())
+    }
+
+    pub(super) fn configure(&self, settings: Settings) {
+        self.publish(|sources| sources.settings = Arc::new(settings));
+        self.nudge();
+    }
+
+    pub(super) fn settings(&self) -> Arc<Settings> {
+        self.sources.lock().settings.clone()
+    }
+
+    pub(super) fn levels(&self, settings: &Settings) -> Option<Arc<StockLevels>> {
+        self.stock.levels(settings.config.sale.as_ref()?)
+    }
+
+    pub(super) fn nudge(&self) {
+        self.nudge.notify_one();
+    }
+
+    pub(super) async fn nudged(&self) {
+        self.nudge.notified().await;
+    }
+
+    pub(super) fn begin_turn(&self) -> u64 {
+        self.turns_begun.fetch_add(1, SeqCst) + 1
+    }
+
+    /// Without a `sight`, the sync failed.
+    pub(super) fn end_turn(&self, turn: u64, sight: Option<Sight>) {
+        self.publish(|sources| {
+            sources.is_cut_off = sight.is_none();
+            sources.sight = sight.map(Arc::new).or(sources.sight.take());
+        });
+        self.turns_ended.send_replace(turn);
+    }
+
+    fn publish(&self, change: impl FnOnce(&mut Sources)) {
+        let mut sources = self.sources.lock();
+        change(&mut sources);
+        let Some(sight) = sources.sight.clone() else { return };
+        let levels = self.levels(&sources.settings);
+        let snapshot = Snapshot::new(sources.settings.clone(), sight, levels.as_deref(), sources.is_cut_off);
+        self.snapshot.store(snapshot.map(Arc::new));
+    }
+}

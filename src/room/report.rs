@@ -1,0 +1,137 @@
+//! What operators see of a room: its report, and its metrics.
+
+use std::sync::LazyLock;
+
+use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
+use serde::Serialize;
+
+use super::draw::DrawRecord;
+use super::generation::Tally;
+use super::snapshot::{Pause, Phase, Sight, Snapshot};
+use crate::telemetry::metrics::{counters, gauges};
+
+/// Figures for the whole fleet.
+#[derive(Serialize)]
+pub struct RoomReport {
+    state: Phase,
+    paused: bool,
+    pause_reason: Option<&'static str>,
+    active: u32,
+    waiting: u32,
+    /// Fans for whom a slot is kept until their next poll. They count as waiting.
+    called: u32,
+    /// Fans inside who hold tickets.
+    holders: u32,
+    /// `max_active`, or less by `adaptive`; 0 while the room is shut.
+    capacity: u32,
+    max_active: u32,
+    joined_total: u32,
+    admitted_total: u64,
+    /// Fans who said that they were leaving the line.
+    left_total: u64,
+    /// For someone who joins now.
+    wait_seconds: Option<[u32; 2]>,
+    generation: u64,
+    draw: Option<DrawRecord>,
+}
+
+impl Snapshot {
+    pub fn report(&self) -> RoomReport {
+        let Sight { state, counts, outlook, .. } = &*self.sight;
+        RoomReport {
+            state: self.phase,
+            paused: self.pause.is_some(),
+            pause_reason: self.pause.map(Pause::as_str),
+            active: counts.active,
+            waiting: outlook.waiting,
+            called: counts.called,
+            holders: counts.holders,
+            capacity: state.capacity,
+            max_active: self.settings.config.max_active,
+            joined_total: state.issued.saturating_sub(state.skipped),
+            admitted_total: state.admitted,
+            left_total: state.abandoned,
+            wait_seconds: self.wait(outlook.waiting),
+            generation: state.born,
+            draw: self.record.clone(),
+        }
+    }
+}
+
+static LEVELS: LazyLock<[IntGaugeVec; 5]> = LazyLock::new(|| {
+    [
+        ("anteroom_room_waiting", "People in line, across the fleet"),
+        ("anteroom_room_active", "People inside, across the fleet"),
+        ("anteroom_room_max_active", "How many may be inside at present"),
+        ("anteroom_room_admitting", "1 while the room is open and not paused"),
+        (
+            "anteroom_room_wait_seconds",
+            "The high end of the wait for someone who joins now; 0 when none is shown",
+        ),
+    ]
+    .map(|(name, help)| gauges(name, help, &["room"]))
+});
+static PAUSED: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    gauges("anteroom_room_paused", "1 while nobody is let in for this reason", &["room", "reason"])
+});
+static EVENTS: LazyLock<[IntCounterVec; 5]> = LazyLock::new(|| {
+    [
+        ("anteroom_room_joins_total", "Numbers given out through this gateway"),
+        ("anteroom_room_polls_total", "Polls answered for fans in line"),
+        ("anteroom_room_admissions_total", "Fans let in through this gateway"),
+        ("anteroom_room_bypasses_total", "Fans let through without a slot, by bypass or fail_open"),
+        ("anteroom_room_recoveries_total", "Times that Redis may have lost the room's writes"),
+    ]
+    .map(|(name, help)| counters(name, help, &["room"]))
+});
+
+pub(super) struct Meters {
+    room: String,
+    events: [IntCounter; 5],
+}
+
+impl Meters {
+    pub fn new(room: &str) -> Self {
+        Self {
+            room: room.to_owned(),
+            events: EVENTS.each_ref().map(|family| family.with_label_values(&[room])),
+        }
+    }
+
+    pub fn count(&self, Tally { joins, polls, admissions, bypasses }: Tally) {
+        self.events
+            .iter()
+            .zip([joins, polls, admissions, bypasses])
+            .for_each(|(counter, by)| counter.inc_by(by));
+    }
+
+    pub fn count_recovery(&self) {
+        let [.., recoveries] = &self.events;
+        recoveries.inc();
+    }
+
+    pub fn show(&self, report: &RoomReport) {
+        let wait = report.wait_seconds.map_or(0, |[_, high]| high);
+        let is_admitting = report.state == Phase::Open && !report.paused;
+        let max_active = if is_admitting { report.capacity } else { report.max_active };
+        let levels = [report.waiting, report.active, max_active, is_admitting.into(), wait];
+        for (family, level) in LEVELS.iter().zip(levels) {
+            family.with_label_values(&[&self.room]).set(level.into());
+        }
+        for reason in Pause::ALL.map(Pause::as_str) {
+            PAUSED.with_label_values(&[&self.room, reason]).set((report.pause_reason == Some(reason)).into());
+        }
+    }
+}
+
+/// A room that is no longer configured must not go on showing its last levels.
+impl Drop for Meters {
+    fn drop(&mut self) {
+        for family in &*LEVELS {
+            family.remove_label_values(&[&self.room]).ok();
+        }
+        for reason in Pause::ALL {
+            PAUSED.remove_label_values(&[&self.room, reason.as_str()]).ok();
+        }
+    }
+}

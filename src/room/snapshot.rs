@@ -1,0 +1,219 @@
+//! A room as this gateway last saw it: all that a poll or a pass needs, with no I/O.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::draw::{Draw, DrawRecord};
+use super::generation::Generation;
+use super::line::Outlook;
+use super::marks::Mark;
+use super::status::Common;
+use super::supply;
+use super::token::{Binding, Keyring, LIFETIME_MS, Opened, Sealed, Stage, Token, Visitor};
+use crate::config::room::RoomConfig;
+use crate::config::units::Secret;
+use crate::domain::{SalePhase, StockLevels};
+use crate::store::room::{Counts, RoomState, Terms};
+
+/// A room fails open only once Redis has been away for this long, so that one lost call opens no door.
+const FAIL_OPEN_AFTER_MS: u64 = 2_000;
+
+pub struct Settings {
+    pub name: String,
+    pub config: RoomConfig,
+    pub secrets: Vec<Secret>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    BeforeOpen,
+    Open,
+    SoldOut,
+    Closed,
+}
+
+/// Why nobody is being let in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    Operator,
+    Outage,
+    SaleHalted,
+    AllHeld,
+}
+
+impl Pause {
+    pub const ALL: [Self; 4] = [Self::Operator, Self::Outage, Self::SaleHalted, Self::AllHeld];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Outage => "outage",
+            Self::SaleHalted => "sale_halted",
+            Self::AllHeld => "all_held",
+        }
+    }
+}
+
+impl Settings {
+    /// What the settings and the stock say by themselves.
+    pub(super) fn condition(&self, levels: Option<&StockLevels>, now: u64) -> (Phase, Option<Pause>) {
+        let config = &self.config;
+        let sale = levels.map(|levels| levels.phase);
+        let is_halted = config.sale.is_some() && sale.is_none_or(|phase| phase == SalePhase::Halted);
+        let held_if_none_left =
+            levels.filter(|levels| !is_halted && supply::available(levels) == 0).map(supply::held);
+        let phase = match () {
+            _ if config.closes_at.is_some_and(|at| now >= at.ms()) || sale == Some(SalePhase::Closed) => {
+                Phase::Closed
+            }
+            _ if config.opens_at.is_some_and(|at| now < at.ms()) => Phase::BeforeOpen,
+            _ if held_if_none_left == Some(0) => Phase::SoldOut,
+            _ => Phase::Open,
+        };
+        let pause = match phase {
+            _ if config.paused => Some(Pause::Operator),
+            Phase::Open if is_halted => Some(Pause::SaleHalted),
+            Phase::Open if held_if_none_left.is_some() => Some(Pause::AllHeld),
+            _ => None,
+        };
+        (phase, pause)
+    }
+}
+
+/// Redis's clock, carried forward by our monotonic one.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub redis_ms: u64,
+    pub read_at: Instant,
+}
+
+impl Clock {
+    pub fn now(self) -> u64 {
+        self.redis_ms + self.read_at.elapsed().as_millis() as u64
+    }
+}
+
+/// What the last sync brought.
+pub struct Sight {
+    /// The settings that Redis was given.
+    pub settings: Arc<Settings>,
+    pub generation: Arc<Generation>,
+    pub state: RoomState,
+    pub counts: Counts,
+    pub outlook: Outlook,
+    pub clock: Clock,
+}
+
+pub struct Snapshot {
+    pub(super) settings: Arc<Settings>,
+    pub(super) sight: Arc<Sight>,
+    /// When it was made: near enough to now for anything but a poll's timing.
+    pub(super) at: u64,
+    /// Whether the last sync failed.
+    pub(super) is_cut_off: bool,
+    pub(super) phase: Phase,
+    pub(super) pause: Option<Pause>,
+    pub(super) record: Option<DrawRecord>,
+    pub(super) draw: Option<Draw>,
+    pub(super) common: Common,
+    pub(super) keys: Keyring,
+}
+
+impl Snapshot {
+    /// `None` while there is no secret to sign with.
+    pub(super) fn new(
+        settings: Arc<Settings>,
+        sight: Arc<Sight>,
+        levels: Option<&StockLevels>,
+        is_cut_off: bool,
+    ) -> Option<Self> {
+        let secrets = settings.secrets.iter().map(Secret::expose).chain(sight.state.secret.as_deref());
+        let keys = Keyring::new(&settings.name, secrets)?;
+        let at = sight.clock.now();
+        let record = sight.state.draw.as_ref().map(DrawRecord::of);
+        let draw = record.as_ref().and_then(DrawRecord::draw);
+        let (mut phase, mut pause) = settings.condition(levels, at);
+        if phase == Phase::Open && record.is_some() && draw.is_none() {
+            phase = Phase::BeforeOpen;
+        }
+        if is_cut_off && pause != Some(Pause::Operator) {
+            pause = Some(Pause::Outage);
+        }
+        let commitment =
+            record.as_ref().filter(|_| phase == Phase::BeforeOpen).map(|record| &*record.commitment);
+        let common = Common::new(&settings, &sight, levels, pause, commitment);
+        Some(Self { settings, sight, at, is_cut_off, phase, pause, record, draw, common, keys })
+    }
+
+    /// A forged, expired or foreign token is the same as none. One whose number has ended keeps only its visitor.
+    pub fn read(&self, text: &[u8]) -> Option<Opened> {
+        let mut opened = self.keys.open(text)?;
+        let token = &mut opened.token;
+        let generation = &self.sight.generation;
+        if token.generation != generation.born
+            || token.time + LIFETIME_MS < self.at
+            || token.stage == Stage::Challenge
+        {
+            return None;
+        }
+        if token.stage.has_number() && generation.marks.get(token.number) == Some(Mark::Ended) {
+            token.stage = Stage::Outside;
+        }
+        Some(opened)
+    }
+
+    pub fn seal(&self, token: &Token) -> Sealed {
+        self.keys.seal(token)
+    }
+
+    /// A token with no place.
+    pub fn outsider(&self, visitor: Visitor, binding: Binding) -> Token {
+        let generation = self.sight.generation.born;
+        Token {
+            stage: Stage::Outside,
+            generation,
+            visitor,
+            number: 0,
+            rank: 0,
+            time: self.at,
+            guest_until: 0,
+            binding,
+        }
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.sight.generation.born
+    }
+
+    pub fn is_joinable(&self) -> bool {
+        matches!(self.phase, Phase::BeforeOpen | Phase::Open)
+    }
+
+    pub fn is_failing_open(&self) -> bool {
+        self.settings.config.fail_open
+            && (self.phase, self.pause) == (Phase::Open, Some(Pause::Outage))
+            && self.at >= self.sight.clock.redis_ms + FAIL_OPEN_AFTER_MS
+    }
+
+    /// The draw, with the token's number and place if it was entered.
+    pub fn draw_for(&self, token: Option<Token>) -> Option<(&DrawRecord, Option<u32>, Option<u32>)> {
+        let record = self.record.as_ref()?;
+        let number = token.filter(|token| token.stage.has_number()).map(|token| token.number);
+        let place = number.and_then(|number| self.draw.as_ref()?.place(number));
+        let was_entered = |&number: &u32| place.is_some() || (self.draw.is_none() && number >= record.first);
+        Some((record, number.filter(was_entered), place))
+    }
+
+    /// Whether Redis has these settings, or cannot be given them.
+    pub(super) fn is_settled(&self) -> bool {
+        self.is_cut_off || Arc::ptr_eq(&self.settings, &self.sight.settings)
+    }
+
+    pub(super) fn terms(&self) -> Terms {
+        let Sight { state, generation, outlook, .. } = &*self.sight;
+        Terms { known: state.known(generation.issued()), horizon: outlook.horizon }
+    }
+}
