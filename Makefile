@@ -8,7 +8,7 @@ BENCH_TOOLS := $(BUILD_TOOLS) python3 nginx nginx-lua haproxy wrk openssl
 DEBUG_BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/anteroom
 BASE ?= HEAD
 
-.PHONY: help demo test lint lint-deploy deny drill bench bench-check overload k6 install-check
+.PHONY: help demo test test-redis lint lint-deploy deny drill bench bench-check overload k6 install-check
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 23
@@ -21,6 +21,10 @@ test: node_modules ## The tests, against real Redis servers and a real browser
 	@scripts/need $(BUILD_TOOLS) redis-sentinel chromium libfaketime libnss-wrapper
 	cargo test --locked --workspace --no-fail-fast
 	npm test
+
+test-redis: ## The tests on Sentinel, Cluster, Redis 8 and Valkey (ARGS=valkey:cluster+tls)
+	@scripts/need $(BUILD_TOOLS) libfaketime
+	scripts/test-redis $(ARGS)
 
 lint: node_modules ## Formatting, lints and types, in every language
 	@scripts/need $(BUILD_TOOLS) luacheck shellcheck ruff mypy
@@ -43,8 +47,8 @@ deny: ## Licences and sources of the dependencies (ARGS=advisories for known fau
 	@scripts/need cargo cargo-deny
 	cargo deny --locked check $(or $(ARGS),licenses bans sources)
 
-drill: ## A sale under injected faults, then an audit
-	@scripts/need $(BUILD_TOOLS) redis-sentinel
+drill: ## Sales under injected faults, then an audit (FAULTS=200 SEED=1)
+	@scripts/need $(BUILD_TOOLS) libfaketime
 	cargo test --locked --test fleet drill -- --ignored --nocapture
 
 bench: ## The cost of each path, beside nginx and HAProxy (ARGS=--help)

@@ -10,7 +10,7 @@ pub enum StoreError {
     Unavailable,
     #[error("too many calls are waiting for Redis")]
     Overloaded,
-    /// The script may have run. If it has not, it never will.
+    /// The script may have run. If it has not by its deadline, it never will.
     #[error("Redis did not answer")]
     NoAnswer,
     /// The script ran on the primary.

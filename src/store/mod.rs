@@ -1,6 +1,6 @@
 //! The only user of the redis crate: connections, batching, keys and typed scripts.
 //!
-//! A script may be sent twice, so it must be safe to run twice. It never starts after its call has failed.
+//! A script may be sent twice, so it must be safe to run twice. It never starts after its deadline.
 
 pub mod control;
 pub mod limit;
@@ -88,7 +88,7 @@ impl Store {
         keys: &[String],
         args: impl ToRedisArgs + Send + Sync,
     ) -> Result<T, StoreError> {
-        self.link()?.call(Call { script, command: script.command(keys, args), replicas: 0 }).await
+        self.link()?.call(Call::new(script, keys, args, 0)).await
     }
 
     /// As `run`, and then waits for `redis.wait_replicas`.
@@ -99,7 +99,7 @@ impl Store {
         args: impl ToRedisArgs + Send + Sync,
     ) -> Result<T, StoreError> {
         let link = self.link()?;
-        link.call(Call { script, command: script.command(keys, args), replicas: link.replicas }).await
+        link.call(Call::new(script, keys, args, link.replicas)).await
     }
 
     /// Stops the private Redis, and waits for it to end.

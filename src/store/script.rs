@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use redis::{Arg, Cmd, ToRedisArgs};
+use redis::{Cmd, ToRedisArgs};
 
 /// A Lua script made of files under lua/. Build one with [`script!`].
 pub struct Script {
@@ -36,22 +36,14 @@ impl Script {
         self.files.last().copied().unwrap_or_default()
     }
 
+    pub(super) fn source(&self) -> &'static str {
+        self.source
+    }
+
     pub(super) fn command(&self, keys: &[String], args: impl ToRedisArgs) -> Cmd {
         let digest = self.digest.get_or_init(|| redis::Script::new(self.source).get_hash().to_owned());
         let mut command = Cmd::with_capacity(64, 1024);
         command.arg("EVALSHA").arg(digest).arg(keys.len()).arg(keys).arg(args);
-        command
-    }
-
-    /// The same call for a server that does not have the script yet.
-    pub(super) fn with_source(&self, by_digest: &Cmd) -> Cmd {
-        let mut command = redis::cmd("EVAL");
-        command.arg(self.source);
-        for arg in by_digest.args_iter().skip(2) {
-            if let Arg::Simple(bytes) = arg {
-                command.arg(bytes);
-            }
-        }
         command
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{Arg, Cmd, RedisError, RedisResult, Value};
+use redis::{Arg, Cmd, RedisError, RedisResult, ToRedisArgs, Value};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Link;
@@ -16,23 +16,52 @@ const MIGRATION_PAUSE: Duration = Duration::from_millis(20);
 /// `EVALSHA`, the digest and the number of keys come before the first key.
 const FIRST_KEY: usize = 3;
 
-/// A script with its keys and arguments, lacking only the deadline.
+/// A script with its keys and arguments.
 pub struct Call {
-    pub script: &'static Script,
-    pub command: Cmd,
+    script: &'static Script,
+    command: Cmd,
+    /// Whether `command` ends with a deadline yet.
+    has_deadline: bool,
     /// How many replicas must have the script's writes.
-    pub replicas: u32,
+    replicas: u32,
 }
 
 /// A call on its way. It may be sent more than once, which every script must bear.
 pub struct Attempt<'a> {
     link: &'a Link,
-    call: &'a Call,
+    call: Call,
     /// Whether a copy went out and was not refused.
     may_have_run: bool,
 }
 
 impl Call {
+    pub fn new(script: &'static Script, keys: &[String], args: impl ToRedisArgs, replicas: u32) -> Self {
+        Self { script, command: script.command(keys, args), has_deadline: false, replicas }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.script.name()
+    }
+
+    /// Only a call that is sent again pays for a copy.
+    fn set_deadline(&mut self, redis_ms: i64) {
+        if std::mem::replace(&mut self.has_deadline, true) {
+            let mut words = words(&self.command);
+            words.pop();
+            let mut command = Cmd::new();
+            command.arg(words);
+            self.command = command;
+        }
+        self.command.arg(redis_ms);
+    }
+
+    /// The same call, for a server that does not have the script yet.
+    fn with_source(&self) -> Cmd {
+        let mut command = redis::cmd("EVAL");
+        command.arg(self.script.source()).arg(&words(&self.command)[FIRST_KEY - 1..]);
+        command
+    }
+
     fn first_key(&self) -> &[u8] {
         match self.command.args_iter().nth(FIRST_KEY) {
             Some(Arg::Simple(key)) => key,
@@ -41,8 +70,15 @@ impl Call {
     }
 }
 
+fn words(command: &Cmd) -> Vec<&[u8]> {
+    command
+        .args_iter()
+        .filter_map(|arg| if let Arg::Simple(word) = arg { Some(word) } else { None })
+        .collect()
+}
+
 impl<'a> Attempt<'a> {
-    pub fn new(link: &'a Link, call: &'a Call) -> Self {
+    pub fn new(link: &'a Link, call: Call) -> Self {
         Self { link, call, may_have_run: false }
     }
 
@@ -78,9 +114,8 @@ impl<'a> Attempt<'a> {
         }
         let _turn = turn.map_err(|_| StoreError::Overloaded)?;
         let deadline = Instant::now() + self.link.timeout;
-        let mut command = self.call.command.clone();
-        command.arg(node.clock.at(deadline));
-        match timeout_at(deadline, self.deliver(node, lane, &command)).await {
+        self.call.set_deadline(node.clock.at(deadline));
+        match timeout_at(deadline, self.deliver(node, lane)).await {
             Ok(Ok((_, replicas))) if replicas < self.call.replicas => Err(StoreError::NotReplicated),
             Ok(answer) => Ok(answer.map(|(value, _)| value)),
             Err(_) => Err(self.give_up_on(node, &"no answer within redis.timeout")),
@@ -88,35 +123,34 @@ impl<'a> Attempt<'a> {
     }
 
     /// A connection that was closed, perhaps long ago for being idle, is replaced once.
-    async fn deliver(&mut self, node: &Node, lane: &Lane, command: &Cmd) -> RedisResult<(Value, u32)> {
-        match self.send(node, lane, command).await {
-            Err(error) if error.is_connection_dropped() => self.send(node, lane, command).await,
+    async fn deliver(&mut self, node: &Node, lane: &Lane) -> RedisResult<(Value, u32)> {
+        match self.send(node, lane).await {
+            Err(error) if error.is_connection_dropped() => self.send(node, lane).await,
             answer => answer,
         }
     }
 
     /// Returns the script's answer, and how many replicas are known to have its writes.
-    async fn send(&mut self, node: &Node, lane: &Lane, command: &Cmd) -> RedisResult<(Value, u32)> {
+    async fn send(&mut self, node: &Node, lane: &Lane) -> RedisResult<(Value, u32)> {
         if self.call.replicas > 0 {
-            return Box::pin(self.send_and_wait(node, lane, command)).await;
+            return Box::pin(self.send_and_wait(node, lane)).await;
         }
         let shared = lane.shared(&node.dialer).await?;
-        let answer = self.evaluate(&mut Arc::unwrap_or_clone(shared.clone()), command).await;
+        let answer = self.evaluate(&mut Arc::unwrap_or_clone(shared.clone())).await;
         if answer.as_ref().is_err_and(RedisError::is_connection_dropped) {
             lane.discard(&shared).await;
         }
         Ok((answer?, 0))
     }
 
-    async fn send_and_wait(&mut self, node: &Node, lane: &Lane, command: &Cmd) -> RedisResult<(Value, u32)> {
+    async fn send_and_wait(&mut self, node: &Node, lane: &Lane) -> RedisResult<(Value, u32)> {
         let spare = lane.spare.lock().pop();
         let mut connection = match spare {
             Some(connection) => connection,
             None => node.dialer.connect().await?,
         };
         // Spare connections tend to be closed together, so one failure drops them all.
-        let value =
-            self.evaluate(&mut connection, command).await.inspect_err(|_| lane.spare.lock().clear())?;
+        let value = self.evaluate(&mut connection).await.inspect_err(|_| lane.spare.lock().clear())?;
         // WAIT covers only this connection's writes, and a repeated script writes nothing. One more
         // write, under the same hash tag, makes it cover everything so far.
         let fence = [self.call.first_key(), b":fence"].concat();
@@ -128,16 +162,12 @@ impl<'a> Attempt<'a> {
         Ok((value, replicas))
     }
 
-    async fn evaluate(
-        &mut self,
-        connection: &mut MultiplexedConnection,
-        command: &Cmd,
-    ) -> RedisResult<Value> {
+    async fn evaluate(&mut self, connection: &mut MultiplexedConnection) -> RedisResult<Value> {
         let before = std::mem::replace(&mut self.may_have_run, true);
-        let mut answer = connection.send_packed_command(command).await?;
+        let mut answer = connection.send_packed_command(&self.call.command).await?;
         if matches!(&answer, Value::ServerError(error) if error.code() == "NOSCRIPT") {
             // EVAL runs the script and caches it in one step, which no SCRIPT FLUSH can come between.
-            answer = connection.send_packed_command(&self.call.script.with_source(command)).await?;
+            answer = connection.send_packed_command(&self.call.with_source()).await?;
         }
         match answer {
             Value::ServerError(error) => {

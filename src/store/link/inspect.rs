@@ -19,12 +19,8 @@ static MARK_FORMAT: Script = script!("lib/format.lua");
 
 /// Stops all calls while the data is in another format, and marks data that has no mark.
 pub async fn check_format(link: &Link) -> Result<(), Trouble> {
-    let call = Call {
-        script: &MARK_FORMAT,
-        command: MARK_FORMAT.command(std::slice::from_ref(&link.format_key), FORMAT),
-        replicas: 0,
-    };
-    let format = match Attempt::new(link, &call).run().await {
+    let call = Call::new(&MARK_FORMAT, std::slice::from_ref(&link.format_key), FORMAT, 0);
+    let format = match Attempt::new(link, call).run().await {
         Ok(value) => String::from_redis_value(value).unwrap_or_default(),
         Err(error) => {
             let denied = matches!(&error, StoreError::Failed(cause) if cause.contains("permissions"));

@@ -71,26 +71,26 @@ impl Link {
     }
 
     pub async fn call<T: FromRedisValue>(&self, call: Call) -> Result<T, StoreError> {
-        let started = Instant::now();
+        let (script, started) = (call.name(), Instant::now());
         let answer = if self.foreign_format.load(Relaxed) {
             Err(StoreError::Unavailable)
         } else {
-            call::Attempt::new(self, &call).run().await
+            call::Attempt::new(self, call).run().await
         };
         answer
             .and_then(|value| T::from_redis_value(value).map_err(StoreError::unexpected))
             .inspect(|_| metrics::CALL_SECONDS.observe(started.elapsed().as_secs_f64()))
-            .inspect_err(|error| self.report(&call, error))
+            .inspect_err(|error| self.report(script, error))
     }
 
     /// An outage is logged by the breaker. A failing script is logged here, at most once a second.
-    fn report(&self, call: &Call, error: &StoreError) {
+    fn report(&self, script: &str, error: &StoreError) {
         metrics::ERRORS.with_label_values(&[error.cause()]).inc();
         if matches!(error, StoreError::Failed(_) | StoreError::NotReplicated) {
             let mut logged = self.failure_logged.lock();
             if logged.is_none_or(|at| at.elapsed() >= FAILURE_LOG_INTERVAL) {
                 *logged = Some(Instant::now());
-                tracing::error!(script = call.script.name(), %error, "a Redis call failed");
+                tracing::error!(script, %error, "a Redis call failed");
             }
         }
     }

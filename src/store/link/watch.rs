@@ -23,6 +23,8 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Watcher {
     link: Arc<Link>,
     locator: Locator,
+    /// What the locator last said.
+    primaries: Vec<Primary>,
     /// The addresses whose settings have been looked over.
     inspected: HashSet<String>,
     complained: Option<Instant>,
@@ -30,7 +32,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(link: Arc<Link>, locator: Locator) -> Self {
-        Self { link, locator, inspected: HashSet::new(), complained: None }
+        Self { link, locator, primaries: Vec::new(), inspected: HashSet::new(), complained: None }
     }
 
     /// Waits until Redis answers. Fails only on what waiting cannot cure.
@@ -72,20 +74,17 @@ impl Watcher {
 
     async fn reroute(&mut self, in_doubt: bool) -> Result<(), Trouble> {
         let old = self.link.routes.load_full();
-        let primaries = match self.locator.locate(in_doubt, self.link.timeout).await {
-            Ok(primaries) => primaries,
-            // With every Sentinel down, the primary that we know may well be fine.
-            Err(error) => {
-                join_all(old.live_nodes().map(|node| self.still_answers(node))).await;
-                return Err(Trouble::Redis("finding the primary".into(), error));
-            }
-        };
-        let nodes = join_all(primaries.iter().map(|primary| self.reach(primary, &old))).await;
         let mut outcome = Ok(());
+        match self.locator.locate(in_doubt, self.link.timeout).await {
+            Ok(primaries) => self.primaries = primaries,
+            // With every Sentinel down, the primary that they last named may well be fine.
+            Err(error) => outcome = Err(Trouble::Redis("finding the primary".into(), error)),
+        }
+        let nodes = join_all(self.primaries.iter().map(|primary| self.reach(primary, &old))).await;
         let mut shards = Vec::new();
-        for (Primary { dialer, slots }, node) in primaries.into_iter().zip(nodes) {
+        for (Primary { dialer, slots }, node) in self.primaries.iter().zip(nodes) {
             let node = node.map_err(|error| outcome = Err(Trouble::Redis(dialer.address(), error)));
-            shards.push(Shard { slots, node: node.ok() });
+            shards.push(Shard { slots: slots.clone(), node: node.ok() });
         }
         let routes = Arc::new(old.next(shards));
         self.link.routes.store(routes.clone());

@@ -51,6 +51,11 @@ impl Fan {
         Self { headers: self.headers.clone(), jar: self.jar.clone(), ..gateway.fan() }
     }
 
+    /// The same fan, with the same cookies and connections, at another origin.
+    pub fn at(&self, origin: &str) -> Self {
+        Self { origin: origin.to_owned(), ..self.clone() }
+    }
+
     /// Sends this header with every request.
     pub fn with_header(mut self, name: &str, value: impl AsRef<str>) -> Self {
         let name = HeaderName::try_from(name).unwrap();

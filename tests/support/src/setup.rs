@@ -1,6 +1,6 @@
 //! Everything that a gateway is started with.
 
-use std::{fs, net::SocketAddr, path::Path, process::Command};
+use std::{fs, net::SocketAddr, path::{Path, PathBuf}, process::Command};
 
 use toml::{Table, Value};
 
@@ -19,6 +19,7 @@ pub struct Setup {
     env: Vec<(String, String)>,
     files: Vec<(String, Vec<u8>)>,
     wrapper: Vec<String>,
+    program: Option<PathBuf>,
 }
 
 impl Setup {
@@ -81,6 +82,12 @@ impl Setup {
         self
     }
 
+    /// Runs another build of the gateway.
+    pub fn program(mut self, path: &Path) -> Self {
+        self.program = Some(path.to_owned());
+        self
+    }
+
     /// Starts a gateway and waits until it listens. One setup can start a whole fleet.
     pub async fn start(&self) -> Gateway {
         match self.try_start().await {
@@ -120,6 +127,10 @@ impl Setup {
 
     pub(crate) fn command(&self, dir: &Path, args: &[&str]) -> Command {
         let mut command = anteroom(args);
+        if let Some(program) = &self.program {
+            command = Command::new(program);
+            command.args(args);
+        }
         if let Some((program, words)) = self.wrapper.split_first() {
             command = Command::new(program);
             command.args(words).arg(crate::binary()).args(args);

@@ -1,7 +1,7 @@
 //! Real Redis servers on loopback, and the ways in which they fail.
 //!
-//! [`Redis::start`] obeys `ANTEROOM_TEST_TOPOLOGY` (see [`RedisSetup::from_env`]) and
-//! `ANTEROOM_TEST_REDIS_SERVER`, the path of the program, so that one test runs on every kind of Redis.
+//! [`Redis::start`] obeys `ANTEROOM_TEST_TOPOLOGY` (see [`RedisSetup::from_env`]) and takes the program
+//! from `PATH`, so that one test runs on every kind of Redis.
 
 mod access;
 mod relay;
@@ -88,6 +88,16 @@ impl Redis {
             }
         }
         panic!("no primary serves {key}");
+    }
+
+    pub async fn replicas_of(&self, primary: &Server) -> Vec<&Server> {
+        let mut replicas = Vec::new();
+        for server in &self.servers {
+            if server.info("master_port").await == Some(primary.port()) {
+                replicas.push(server);
+            }
+        }
+        replicas
     }
 
     /// Sends a command to the primary that holds its key.

@@ -37,9 +37,13 @@ impl Relay {
         Self { port, plan, task }
     }
 
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
     /// A `[redis]` section that leads through the relay.
     pub fn config(&self) -> String {
-        format!("[redis]\nurl = \"redis://127.0.0.1:{}\"\n{}", self.port, super::PATIENT)
+        format!("[redis]\nurl = {:?}\n{}", self.url(), super::PATIENT)
     }
 
     /// The next `count` commands that contain `text` reach Redis, and their connections close unanswered.

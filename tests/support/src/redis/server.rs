@@ -106,6 +106,34 @@ impl Server {
         }
     }
 
+    /// How long the append-only file is, for [`Self::cut_power`].
+    pub fn written(&self) -> u64 {
+        self.append_only_file().metadata().unwrap().len()
+    }
+
+    /// kill -9, and all but the first `written` bytes had not reached the disk.
+    pub fn cut_power(&self, written: u64) {
+        self.kill();
+        self.append_only_file().set_len(written).unwrap();
+    }
+
+    fn append_only_file(&self) -> fs::File {
+        let files = fs::read_dir(self.dir.path().join("appendonlydir")).unwrap();
+        let mut paths = files.map(|file| file.unwrap().path());
+        let path = paths.find(|path| path.to_string_lossy().ends_with(".incr.aof")).unwrap();
+        fs::File::options().write(true).open(path).unwrap()
+    }
+
+    /// Leaves a replica of an open server behind, by giving it a password that its primary refuses.
+    pub async fn stop_replicating(&self) {
+        self.query::<()>(&["CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong"]).await;
+        self.query::<()>(&["CLIENT", "KILL", "TYPE", "master"]).await;
+    }
+
+    pub async fn resume_replicating(&self) {
+        self.query::<()>(&["CONFIG", "SET", "masteruser", "", "masterauth", ""]).await;
+    }
+
     pub(super) fn delete_data(&self) {
         fs::remove_dir_all(self.dir.path().join("appendonlydir")).ok();
         fs::remove_file(self.dir.path().join("dump.rdb")).ok();
@@ -147,7 +175,6 @@ impl Drop for Server {
 }
 
 fn program() -> PathBuf {
-    let installed = || which::which("redis-server").or_else(|_| which::which("valkey-server")).ok();
-    let named = std::env::var_os("ANTEROOM_TEST_REDIS_SERVER").map(PathBuf::from);
-    named.or_else(installed).expect("the tests need redis-server or valkey-server on PATH")
+    let found = which::which("redis-server").or_else(|_| which::which("valkey-server"));
+    found.expect("the tests need redis-server or valkey-server on PATH")
 }

@@ -1,0 +1,92 @@
+//! One act's Redis, backend and gateways.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use fastrand::Rng;
+use testkit::redis::{Redis, RedisSetup, Relay, Topology};
+use testkit::{Backend, Gateway, Setup, eventually};
+
+use super::crowd::Crowd;
+use super::shop::{self, SharedBooks};
+use super::{Act, office};
+
+pub const GATEWAYS: usize = 3;
+pub const PER_BUYER: u64 = 4;
+/// Each fault has a block of tickets to itself, which sells out around it.
+pub const BLOCK: u64 = 24;
+/// The pool that never runs out, to see whether a gateway sells.
+pub const STANDING: &str = "standing";
+/// Holds the offset of a gateway's wall clock, in its folder.
+pub const CLOCK_FILE: &str = "clock";
+
+pub struct Stage {
+    pub act: Act,
+    pub gateways: Vec<Gateway>,
+    pub setup: Setup,
+    pub redis: Redis,
+    /// In front of a single server.
+    pub relay: Option<Relay>,
+    pub backend: Backend,
+    pub books: SharedBooks,
+    pub totals: BTreeMap<String, u64>,
+    /// How often the sale halted, and was reconciled.
+    pub halts: usize,
+    _pages: Backend,
+}
+
+pub fn pool_of(block: usize) -> String {
+    format!("block-{block}")
+}
+
+impl Stage {
+    pub async fn open(act: Act, blocks: usize, program: &Path, rng: Rng) -> Self {
+        let single = act.topology == Topology::Single;
+        // With two replicas, one is left to confirm holds after a failover.
+        let redis = RedisSetup::new(act.topology).replicas(if single { 0 } else { 2 }).start().await;
+        let relay = if single { Some(Relay::start(&redis.servers()[0]).await) } else { None };
+        let section = match &relay {
+            Some(relay) => format!("redis.url = {:?}", relay.url()),
+            None => {
+                format!("{}wait_replicas = {}", redis.config_with_default_timeout(), u8::from(act.durable))
+            }
+        };
+        let books = SharedBooks::default();
+        let (backend, pages) = (shop::start(books.clone(), rng).await, Backend::ok().await);
+        let mut totals: BTreeMap<_, _> = (0..blocks).map(|block| (pool_of(block), BLOCK)).collect();
+        totals.insert(STANDING.into(), 1_000_000);
+        let pools: String = totals.iter().map(|(pool, total)| format!("pools.{pool} = {total}\n")).collect();
+
+        let setup = Setup::new(include_str!("gateway.toml"))
+            .program(program)
+            .with(&section)
+            .with(&format!("[sales.tour]\nper_buyer = {PER_BUYER}\n{pools}"))
+            .upstream("shop", backend.url())
+            .upstream("pages", pages.url())
+            .file(CLOCK_FILE, "+0")
+            .env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")
+            .env("FAKETIME_TIMESTAMP_FILE", CLOCK_FILE)
+            .env("FAKETIME_CACHE_DURATION", "1")
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        let mut gateways = Vec::new();
+        for _ in 0..GATEWAYS {
+            gateways.push(setup.start().await);
+        }
+        office::open(&gateways[0]).await;
+        Self { act, gateways, setup, redis, relay, backend, books, totals, halts: 0, _pages: pages }
+    }
+
+    /// Does what an operator would, until every gateway sells.
+    pub async fn recover(&mut self, crowd: &Crowd) {
+        for door in 0..GATEWAYS {
+            eventually("a gateway sells again", async || {
+                if office::is_halted(&self.gateways[door]).await {
+                    self.halts += 1;
+                    office::reconcile(&self.gateways[door], &self.books).await;
+                }
+                crowd.buys_at(door).await
+            })
+            .await;
+        }
+    }
+}

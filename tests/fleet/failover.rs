@@ -1,0 +1,106 @@
+//! Following a new primary, and `wait_replicas`.
+
+use testkit::redis::{Redis, RedisSetup, Topology};
+use testkit::*;
+
+use crate::shop::*;
+
+async fn replicated_shop(topology: Topology) -> (Redis, Shop, Gateway) {
+    let redis = RedisSetup::new(topology).replicas(1).start().await;
+    let (shop, gateway) = Shop::open(&redis.config_with_default_timeout()).await;
+    sells_again(&gateway).await;
+    holds(&gateway, shop.orders()).await;
+    (redis, shop, gateway)
+}
+
+async fn follows_a_failover(topology: Topology) {
+    let (redis, shop, gateway) = replicated_shop(topology).await;
+    let fan = gateway.fan();
+    fan.enter("tour").await;
+    replicated(&redis).await;
+
+    let trouble = async {
+        redis.fail_over(SALE_KEY).await;
+        sells_again(&gateway).await;
+    };
+    tokio::select! {
+        () = trouble => {}
+        () = throughout(PATIENCE, "the fan is served", async || fan.get("/inside").await.status == 201) => panic!("no recovery"),
+    }
+    holds(&gateway, shop.orders()).await;
+}
+
+#[tokio::test]
+async fn sentinel_promotes_a_replica_and_selling_resumes() {
+    follows_a_failover(Topology::Sentinel).await;
+}
+
+#[tokio::test]
+async fn a_cluster_promotes_a_replica_and_selling_resumes() {
+    follows_a_failover(Topology::Cluster).await;
+}
+
+#[tokio::test]
+async fn a_frozen_primary_is_left_for_its_successor() {
+    let (redis, shop, gateway) = replicated_shop(Topology::Sentinel).await;
+    replicated(&redis).await;
+    redis.servers()[0].freeze();
+    sells_again(&gateway).await;
+    redis.servers()[0].resume();
+    sells_again(&gateway).await;
+    holds(&gateway, shop.orders()).await;
+}
+
+#[tokio::test]
+async fn a_cluster_primary_demoted_with_its_sockets_open_is_left() {
+    let (redis, shop, gateway) = replicated_shop(Topology::Cluster).await;
+    let old = redis.primary_for(SALE_KEY).await;
+    redis.replicas_of(old).await[0].query::<()>(&["CLUSTER", "FAILOVER"]).await;
+    eventually("the primary steps down", async || !old.is_primary().await).await;
+    sells_again(&gateway).await;
+    holds(&gateway, shop.orders()).await;
+}
+
+#[tokio::test]
+async fn selling_goes_on_without_any_sentinel() {
+    let redis = RedisSetup::new(Topology::Sentinel).start().await;
+    let (_shop, gateway) = Shop::open(&redis.config()).await;
+    redis.sentinels().iter().for_each(|sentinel| sentinel.kill());
+    gateway.log_containing("finding the primary").await;
+    order(&gateway).await.expect(201);
+
+    redis.restart().await;
+    sells_again(&gateway).await;
+}
+
+#[tokio::test]
+async fn a_dead_shard_spares_the_sales_on_the_others() {
+    let redis = RedisSetup::new(Topology::Cluster).start().await;
+    let (_shop, gateway) = Shop::open(&redis.config()).await;
+    let needed = redis.primary_for(SALE_KEY).await.port();
+    redis.servers().iter().find(|server| server.port() != needed).unwrap().kill();
+    sees_redis(&gateway, false).await;
+    order(&gateway).await.expect(201);
+}
+
+#[tokio::test]
+async fn with_wait_replicas_no_order_is_forwarded_before_a_replica_has_its_hold() {
+    for topology in [Topology::Single, Topology::Cluster] {
+        let redis = RedisSetup::new(topology).replicas(1).setting("cluster-node-timeout 60000").start().await;
+        let (shop, gateway) = Shop::open(&(redis.config_with_default_timeout() + "wait_replicas = 1")).await;
+        sells_again(&gateway).await;
+        let replicas = &redis.servers()[redis.servers().len() / 2..];
+
+        replicas.iter().for_each(|replica| replica.freeze());
+        order(&gateway).await.expect_problem(503, "unavailable");
+        assert_eq!(shop.orders(), 1);
+        // WAIT blocks its connection, which must not be the one that everything else uses.
+        let (_, joined) = tokio::join!(order(&gateway), async { gateway.fan().join("tour").await });
+        assert_ne!(joined["state"], "outside");
+        holds(&gateway, 1).await;
+
+        replicas.iter().for_each(|replica| replica.resume());
+        sells_again(&gateway).await;
+        holds(&gateway, 2).await;
+    }
+}
