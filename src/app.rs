@@ -62,7 +62,7 @@ impl App {
         store: Store,
     ) -> anyhow::Result<Self> {
         let node = NodeId::random();
-        let (limits, sales) = (Limits::start(&store), Sales::start(&store, node));
+        let (limits, sales) = (Limits::start(&store), Sales::start(&store));
         let rooms = Rooms::start(&store, node, sales.clone());
         let services = Services {
             node,

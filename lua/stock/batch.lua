@@ -18,10 +18,7 @@ end
 if sale.status ~= 'missing' and terms.revision ~= sale.revision then
   return { book:get('definition') or '', sale.revision }
 end
-if sale.status == 'open' and Sale.lost_writes() then
-  sale.status = 'halted'
-  Book.event('halt', 'lost writes', '', 0)
-end
+if sale.status == 'open' and Sale.lost_writes() then Sale.halt('lost writes') end
 if sale.due <= now then Sweep.run() end
 
 local reply = { after[0], '', '', '' }

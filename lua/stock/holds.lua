@@ -5,6 +5,7 @@
 -- replaces   the holds that end if the backend accepts this one; each names it as its `successor`
 -- changes    how often a paid order was replaced to arrive at this one
 -- page       i:<page> lists the holds that one call made
+-- moved      when its state, lines or order last changed
 -- luacheck: no unused, globals Key fields after book Book sale terms Lines Counts split
 local Holds = {}
 
@@ -19,12 +20,12 @@ function Holds.get(id)
   if loaded[id] then return loaded[id] end
   local record = book:get(id)
   if not record then return nil end
-  local _, state, deadline, created, order, buyer, pass, lines, watch, term, replaces, successor, changes, once, page =
-    fields('sssssssssssssss', record)
+  local _, state, deadline, created, order, buyer, pass, lines, watch, term, replaces, successor, changes, once, page,
+    moved = fields('ssssssssssssssss', record)
   loaded[id] = {
     id = id, state = state, deadline = deadline, created = created, order = order, buyer = buyer, pass = pass,
     lines = lines, watch = watch, term = term, replaces = replaces, successor = successor, changes = changes,
-    once = once, page = page,
+    once = once, page = page, moved = moved,
   }
   return loaded[id]
 end
@@ -53,7 +54,7 @@ function Holds.save(hold)
   local record = hold.id .. '\0' .. hold.state .. '\0' .. hold.deadline .. '\0' .. hold.created .. '\0'
     .. hold.order .. '\0' .. hold.buyer .. '\0' .. hold.pass .. '\0' .. hold.lines .. '\0' .. hold.watch .. '\0'
     .. hold.term .. '\0' .. hold.replaces .. '\0' .. hold.successor .. '\0' .. hold.changes .. '\0'
-    .. hold.once .. '\0' .. hold.page .. '\0'
+    .. hold.once .. '\0' .. hold.page .. '\0' .. hold.moved .. '\0'
   book:set(hold.id, record)
   local alarm = Holds.alarm(hold)
   if alarm then Book.wake(alarm, hold.id) end
@@ -126,6 +127,7 @@ function Holds.move(hold, state, source, lines)
     local keep = was == 'pending' and state == 'released' and terms.keep_responses or terms.keep_ended
     hold.watch = ENDED[state] and after[keep] or ''
   end
+  hold.moved = after[0]
   Book.journal(was, source, Holds.save(hold))
 end
 
@@ -146,6 +148,7 @@ function Holds.new(id, state, buyer, lines)
   return {
     id = id, state = state, deadline = after[terms.hold], created = after[0], order = '', buyer = buyer, pass = '',
     lines = lines, watch = '', term = '', replaces = '', successor = '', changes = '0', once = '', page = '',
+    moved = after[0],
   }
 end
 

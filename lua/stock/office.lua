@@ -113,11 +113,11 @@ end
 
 -- import: books an order that only the backend knew, whatever the stock and the buyer's limit.
 --
--- Fields    hold, held or sold, order, buyer, lines, source
+-- Fields    hold, held or sold, order, buyer, lines, whether they add to a known order, source
 -- Outcomes  ok, exists
 function Operations.import(text, start)
-  local id, state, order, buyer, lines, source = fields('ssssss', text, start)
-  if book:get(id) or (order ~= '' and book:get('o:' .. order)) then return 'exists\0' end
+  local id, state, order, buyer, lines, adds, source = fields('sssssss', text, start)
+  if book:get(id) or (adds == '' and book:get('o:' .. order)) then return 'exists\0' end
   local hold = Holds.new(id, state, buyer, lines)
   hold.term = terms.hold
   Counts.shift(id, lines, nil, BUCKET[state])

@@ -3,7 +3,7 @@
 -- ARGV[1]  the latest change that the caller has seen (epoch, seq, time), the revision of the definition that
 --          it has, and on a probe the epoch and seq at which it last listed every pool
 -- ARGV[2]  the sale's settings
--- luacheck: no unused, globals Key fields book now
+-- luacheck: no unused, globals Key fields book Book now
 local FORMAT = '1'
 local NEVER = 1e15
 -- After a change of server, every gateway gets this long to say what it saw before orders are taken again.
@@ -24,7 +24,7 @@ local Sale = {}
 -- pages       how many pages of hold ids there are
 local sale = {
   status = 'missing', server = '', revision = '', epoch = 0, seq = 0, changed_at = 0,
-  unresolved = 0, queued = 0, late = 0, parked = 0, due = NEVER, quiet_until = 0, pages = 0,
+  unresolved = 0, queued = 0, late = 0, parked = 0, due = NEVER, halted_at = 0, quiet_until = 0, pages = 0,
 }
 
 -- Returns the format if it is one that this script does not know.
@@ -35,13 +35,13 @@ function Sale.load()
   local _, numbers
   _, sale.status, sale.server, sale.revision, numbers = fields('sssss', record)
   sale.epoch, sale.seq, sale.changed_at, sale.unresolved, sale.queued, sale.late, sale.parked, sale.due,
-    sale.quiet_until, sale.pages = unpack(cjson.decode(numbers))
+    sale.halted_at, sale.quiet_until, sale.pages = unpack(cjson.decode(numbers))
 end
 
 function Sale.save()
   local record = FORMAT .. '\0' .. sale.status .. '\0' .. sale.server .. '\0' .. sale.revision .. '\0'
-    .. string.format('[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]', sale.epoch, sale.seq, sale.changed_at, sale.unresolved,
-      sale.queued, sale.late, sale.parked, sale.due, sale.quiet_until, sale.pages) .. '\0'
+    .. string.format('[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]', sale.epoch, sale.seq, sale.changed_at, sale.unresolved,
+      sale.queued, sale.late, sale.parked, sale.due, sale.halted_at, sale.quiet_until, sale.pages) .. '\0'
   if record ~= book:get('sale') then book:set('sale', record) end
   return record
 end
@@ -55,6 +55,11 @@ function Sale.notice_new_server()
     sale.quiet_until = now + ROLL_CALL_MS
   end
   sale.server = server
+end
+
+function Sale.halt(cause)
+  if sale.status == 'open' then Book.event('halt', cause, '', 0) end
+  sale.status, sale.halted_at = 'halted', now
 end
 
 -- Whether the caller has seen a change that this Redis does not have.

@@ -1,12 +1,13 @@
 -- settle: applies what the backend, a webhook or an operator says. A repeat changes nothing.
 --
 -- Fields    how to find the holds and by what name, action, its argument (a term in ms, or lines), event id,
---           the order that they join, source, whether a response follows; then the response
+--           the order that they join, source, whether the caller made the hold itself, whether a response
+--           follows; then the response
 -- Outcomes  settled, then the former state and the record of each hold found; too_many_events
 --
 -- e:<order>  events that came before their order
 -- x:<event>  an event that has been applied, for those that could otherwise act twice
--- luacheck: globals fields after book Book terms Lines Counts Holds Find Operations BUCKET UNDECIDED join
+-- luacheck: globals fields after book Book Sale terms Lines Counts Holds Find Operations BUCKET UNDECIDED join
 local ORDER_HOLDS_LENGTH = 1000 * 25
 local EARLY_EVENTS_LENGTH = 16384
 local FINAL = { refunded = true, replaced = true }
@@ -143,8 +144,12 @@ local function enrol(hold, order)
 end
 
 function Operations.settle(text, start)
-  local by, name, action, argument, event, order, source, answered, rest = fields('ssssssss', text, start)
+  local by, name, action, argument, event, order, source, own, answered, rest = fields('sssssssss', text, start)
   local holds = targets(by, name, action, order)
+  if #holds == 0 and own ~= '' and action ~= 'release' and not book:get('o:' .. order) then
+    -- The backend has an order whose hold was lost, and which came too late for the last reconciliation.
+    Sale.halt('lost hold')
+  end
   if #holds == 0 then return by == 'order' and keep_for_later(name, action, argument, event) or 'settled\0' end
 
   local before, joined = {}, {}

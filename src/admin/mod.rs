@@ -79,10 +79,10 @@ impl Admin {
         let state = AdminState { gateway, live };
         let listener = listener::bind(&state.config().admin).await?;
         let address = listener.local_addr()?;
-        sales::start_feeds(&state.gateway);
         let tasks = vec![
             tokio::spawn(listener::serve(listener, routes(state.clone()))),
             tokio::spawn(state.live.clone().follow()),
+            tokio::spawn(sales::follow_feeds(state.clone())),
         ];
         Ok(Self { address, state, tasks })
     }

@@ -7,6 +7,7 @@ mod made;
 mod metrics;
 mod office;
 mod order;
+pub mod reconcile;
 mod refusal;
 mod sale;
 mod terms;
@@ -33,7 +34,7 @@ use terms::{Templates, Terms};
 
 use crate::config::Config;
 use crate::config::sale::SaleConfig;
-use crate::domain::{NodeId, StockLevels, StockSource};
+use crate::domain::{StockLevels, StockSource};
 use crate::store::Store;
 pub use crate::store::stock::op::Verb;
 pub use crate::store::stock::{
@@ -66,7 +67,7 @@ pub struct Shared {
 
 impl Sales {
     /// Call it on the control runtime.
-    pub fn start(store: &Store, _node: NodeId) -> Arc<Self> {
+    pub fn start(store: &Store) -> Arc<Self> {
         let (loaded, to_watch) = mpsc::unbounded_channel();
         let (store, directory) = (store.clone(), Directory::new(store));
         let sales = Arc::new_cyclic(|this| Self {

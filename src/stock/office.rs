@@ -100,8 +100,9 @@ impl Sale {
         })
     }
 
-    pub fn config(&self) -> SaleConfig {
-        self.ledger.terms.load().config.clone()
+    /// Redis's clock, in milliseconds since the Unix epoch.
+    pub fn now(&self) -> u64 {
+        self.ledger.view.read().now()
     }
 
     pub fn has_pool(&self, pool: &str) -> bool {
@@ -118,9 +119,18 @@ impl Sale {
         self.ledger.alone(op::adjust(id, pool, by, cause)).await
     }
 
-    /// Makes a pool show what a shop says is left, and how much of the rest is only held.
-    pub async fn mirror(&self, pool: &str, available: u64, held: u64) -> Result<(), LedgerError> {
-        self.ledger.alone(op::mirror(pool, available, held)).await
+    /// Makes pools show what a shop says is available and, of the rest, only held. Once that is known for
+    /// every pool, a halted sale has nothing left to reconcile.
+    pub async fn mirror(&self, pools: &[(&str, u64, u64)]) -> Result<(), LedgerError> {
+        let mut ops: Vec<_> =
+            pools.iter().map(|&(pool, available, held)| op::mirror(pool, available, held).raw).collect();
+        let halted = self.ledger.view.read().sale.filter(|sale| sale.halted);
+        if let Some(sale) =
+            halted.filter(|_| pools.len() == self.ledger.terms.load().config.pool_names().count())
+        {
+            ops.push(op::reopen(sale.mark.epoch, "shop").raw);
+        }
+        Ok(self.ledger.call(&ops, false).await.map(drop)?)
     }
 
     /// True for one gateway in each interval.
@@ -136,9 +146,7 @@ impl Sale {
         order: Option<&str>,
         cause: &str,
     ) -> Result<Option<Hold>, LedgerError> {
-        let target = Target::Hold(hold);
-        let op =
-            op::settle(Settle { target, verb, event: None, order, source: cause.into(), response: None });
+        let op = op::settle(Settle::by_operator(hold, verb, order, cause));
         Ok(self.ledger.alone(op).await?.pop().map(|touched| touched.hold))
     }
 
@@ -203,7 +211,7 @@ impl Sale {
         Ok(replayed)
     }
 
-    async fn all_dead_letters(&self) -> Result<Vec<HoldId>, LedgerError> {
+    pub(super) async fn all_dead_letters(&self) -> Result<Vec<HoldId>, LedgerError> {
         let mut holds = Vec::new();
         loop {
             let letters = self.dead_letters(holds.len() as u64..(holds.len() + MAX_BATCH) as u64).await?;

@@ -80,11 +80,13 @@ pub struct Settlement<'a> {
     pub request: Option<RequestId>,
     /// Who decided, for the ledger: "backend", a route's name, an operator.
     pub cause: &'a str,
+    /// This is the answer to the order that made the hold. If Redis has lost that hold, the sale halts.
+    pub own: bool,
 }
 
 impl<'a> Settlement<'a> {
     pub fn new(target: Target<'a>, action: Action<'a>, cause: &'a str) -> Self {
-        Self { target, action, order: None, response: None, request: None, cause }
+        Self { target, action, order: None, response: None, request: None, cause, own: false }
     }
 }
 

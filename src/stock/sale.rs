@@ -143,7 +143,7 @@ impl Sale {
     }
 
     fn settling(&self, settlement: &Settlement<'_>) -> Result<Op<Vec<super::Touched>>, Refusal> {
-        let Settlement { target, action, order, ref response, request, cause } = *settlement;
+        let Settlement { target, action, order, ref response, request, cause, own } = *settlement;
         let refunded;
         let mut once = None;
         let verb = match action {
@@ -162,7 +162,7 @@ impl Sale {
             Action::Unresolved => Verb::Unresolved,
         };
         let (source, response) = (Source { cause, request }, response.as_deref());
-        Ok(op::settle(Settle { target, verb, event: once.as_deref(), order, source, response }))
+        Ok(op::settle(Settle { target, verb, event: once.as_deref(), order, source, own, response }))
     }
 
     /// Refuses unless there is something to pay for, and keeps that from expiring for `patience`.

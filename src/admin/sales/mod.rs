@@ -1,8 +1,10 @@
 //! /v1/sales/…
 
+mod feeds;
 mod holds;
 mod ledger;
 mod made;
+mod reconcile;
 
 use std::sync::Arc;
 
@@ -11,6 +13,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+
+pub(super) use feeds::follow_feeds;
 
 use super::{AdminState, Caller, JsonBody, Problem};
 use crate::config::sale::MAX_TOTAL;
@@ -31,10 +35,8 @@ pub fn routes() -> Router<AdminState> {
         .route("/v1/sales/{sale}/dead-letters", get(holds::dead_letters))
         .route("/v1/sales/{sale}/dead-letters/replay", post(holds::replay))
         .route("/v1/sales/{sale}/ledger", get(ledger::list))
+        .route("/v1/sales/{sale}/reconcile", post(reconcile::post))
 }
-
-/// Spawns the timers of `reconcile` and `mirror`.
-pub fn start_feeds(_gateway: &super::Gateway) {} // SEAM(ledger)
 
 impl From<LedgerError> for Problem {
     fn from(error: LedgerError) -> Self {

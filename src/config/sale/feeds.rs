@@ -21,12 +21,34 @@ pub struct ReconcileConfig {
     pub every: Option<Span>,
     /// Mend the differences that the timer finds, instead of only reporting them.
     pub apply: bool,
+    /// The timer leaves alone whatever changed this shortly before it fetched the list. Keep it above the time
+    /// that the backend may need to list an order. Default: 1m.
+    pub grace: Option<Span>,
     /// Where the orders are in a JSON document, such as "$.data.orders". Default: its one list.
     pub orders: Option<JsonPath>,
     /// The backend's names for columns, where they are not the usual ones.
     pub columns: Columns,
     /// The backend's own words for states, each as "sold", "held" or "cancelled".
-    pub states: IndexMap<String, String>,
+    pub states: IndexMap<String, OrderState>,
+    /// The state of every order, for a list that has no such column.
+    pub state: Option<OrderState>,
+    /// The backend's own names for pools, each as the pool's name, or as "" for a product to leave out.
+    pub pools: IndexMap<String, String>,
+    /// Each row is one ticket, in a list that has neither quantities nor seats.
+    pub row_per_ticket: bool,
+}
+
+/// What a backend's order means for the stock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderState {
+    /// It has no tickets: cancelled, refunded or expired.
+    #[serde(alias = "canceled")]
+    Cancelled,
+    /// It has tickets, and is not paid.
+    Held,
+    /// It is paid.
+    Sold,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -73,6 +95,10 @@ pub struct MirroredPool {
 }
 
 impl ReconcileConfig {
+    pub fn grace(&self) -> Span {
+        self.grace.unwrap_or(Span::secs(60))
+    }
+
     pub fn every(&self) -> Span {
         self.every.unwrap_or(Span::secs(60))
     }
@@ -113,13 +139,17 @@ impl FromStr for JsonPath {
 pub(super) fn validate(key: &str, sale: &SaleConfig, findings: &mut Findings) {
     let reconcile = &sale.reconcile;
     validate_timer(&format!("{key}.reconcile"), reconcile.every(), &reconcile.headers, findings);
-    if reconcile.url.is_none() && (reconcile.apply || reconcile.every.is_some()) {
-        findings
-            .error(format!("{key}.reconcile"), "`every` and `apply` are for a timer, which needs a `url`");
+    if reconcile.url.is_none() && (reconcile.apply || reconcile.every.or(reconcile.grace).is_some()) {
+        findings.error(
+            format!("{key}.reconcile"),
+            "`every`, `grace` and `apply` are for a timer, which needs a `url`",
+        );
     }
-    let states = ["sold", "held", "cancelled"].map(String::from);
-    for (word, state) in &reconcile.states {
-        findings.reference(format!("{key}.reconcile.states.{word}"), "state", state, &states);
+    // A template may leave its pools to each sale.
+    for (word, pool) in
+        reconcile.pools.iter().filter(|(_, pool)| !pool.is_empty() && sale.pool_names().count() > 0)
+    {
+        findings.reference(format!("{key}.reconcile.pools.{word}"), "pool", pool, sale.pool_names());
     }
     let Some(mirror) = &sale.mirror else { return };
     validate_timer(&format!("{key}.mirror"), mirror.every(), &mirror.headers, findings);

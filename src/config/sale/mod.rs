@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use feeds::{Columns, JsonPath, MirrorConfig, MirroredPool, ReconcileConfig};
+pub use feeds::{Columns, FeedUrl, JsonPath, MirrorConfig, OrderState, ReconcileConfig};
 pub use made::Definition;
 pub use seats::{SeatMap, SeatRange};
 

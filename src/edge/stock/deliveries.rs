@@ -162,6 +162,7 @@ impl Courier {
         let settlement = Settlement {
             order: verdict.order.as_deref(),
             response: stored::pack_response(&mut response).await,
+            own: true,
             ..Settlement::new(Target::Hold(hold.id), verdict.for_new_order(), name)
         };
         if let Ok(settled) = sale.settle(settlement).await {

@@ -129,6 +129,7 @@ impl Claim<'_> {
             order: verdict.as_ref().and_then(|verdict| verdict.order.as_deref()),
             response,
             request: Some(visit.id),
+            own: true,
             ..Settlement::new(Target::Hold(order.hold), action, &self.gate.route)
         };
         // The sale keeps trying if Redis is away, and the fan needs the backend's answer either way.

@@ -131,6 +131,7 @@ pub struct Hold {
     /// Milliseconds since the Unix epoch, by Redis's clock. It matters while the hold is held.
     pub expires_at: u64,
     pub created_at: u64,
+    pub changed_at: u64,
     pub order: Option<String>,
     pub buyer: Option<String>,
     pub pass: Option<PassRef>,

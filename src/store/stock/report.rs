@@ -36,6 +36,8 @@ pub struct SaleRecord {
     pub parked: u64,
     /// When a sweep next has work.
     pub due: u64,
+    /// When a loss was last noticed.
+    pub halted_at: u64,
 }
 
 /// `held` and `sold` include what a mirrored shop has by itself.
@@ -102,7 +104,8 @@ impl Reply {
 
 fn sale_record(mut fields: Reader<'_>) -> Result<SaleRecord, StoreError> {
     let [_format, status, _server, _revision] = [fields.raw()?, fields.raw()?, fields.raw()?, fields.raw()?];
-    let [epoch, seq, at, unresolved, queued, late, parked, due, ..]: [u64; 10] = fields.numbers()?;
+    let [epoch, seq, at, unresolved, queued, late, parked, due, halted_at, ..]: [u64; 11] =
+        fields.numbers()?;
     Ok(SaleRecord {
         halted: status != "open",
         mark: Mark { epoch, seq, at },
@@ -111,6 +114,7 @@ fn sale_record(mut fields: Reader<'_>) -> Result<SaleRecord, StoreError> {
         late,
         parked,
         due,
+        halted_at,
     })
 }
 

@@ -147,7 +147,8 @@ impl<'a> Reader<'a> {
         for _only_for_the_scripts in ["watch", "term", "replaces", "successor", "changes", "once"] {
             self.raw()?;
         }
-        Ok(Hold { id, state, expires_at, created_at, order, buyer, pass, lines, page: self.parse()? })
+        let (page, changed_at) = (self.parse()?, self.parse()?);
+        Ok(Hold { id, state, expires_at, created_at, changed_at, order, buyer, pass, lines, page })
     }
 }
 

@@ -38,12 +38,18 @@ pub struct Import<'a> {
     pub order: Option<&'a str>,
     pub buyer: Option<&'a str>,
     pub lines: &'a LineList,
+    /// The ledger has the order, but not these lines.
+    pub adds: bool,
 }
 
 /// False if the ledger has that hold or order already.
-pub fn import(Import { hold, state, order, buyer, lines }: Import<'_>, cause: &str) -> Op<bool> {
+pub fn import(Import { hold, state, order, buyer, lines, adds }: Import<'_>, cause: &str) -> Op<bool> {
     let fields = named("import").raw(hold.as_str()).raw(state.as_str()).text(order).text(buyer);
-    fields.raw(&lines.0).text(cause).change(&[("", Some(hold.as_str())), ("b:", buyer), ("o:", order)], is_ok)
+    fields
+        .raw(&lines.0)
+        .flag(adds)
+        .text(cause)
+        .change(&[("", Some(hold.as_str())), ("b:", buyer), ("o:", order)], is_ok)
 }
 
 /// True for one caller in each interval.

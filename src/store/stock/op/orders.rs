@@ -76,7 +76,23 @@ pub struct Settle<'a> {
     pub event: Option<&'a str>,
     pub order: Option<&'a str>,
     pub source: Source<'a>,
+    /// The hold is sure to have existed, so the sale halts if it is gone.
+    pub own: bool,
     pub response: Option<&'a [u8]>,
+}
+
+impl<'a> Settle<'a> {
+    pub fn by_operator(hold: HoldId, verb: Verb<'a>, order: Option<&'a str>, cause: &'a str) -> Self {
+        Self {
+            target: Target::Hold(hold),
+            verb,
+            event: None,
+            order,
+            source: cause.into(),
+            own: false,
+            response: None,
+        }
+    }
 }
 
 pub fn settle(settle: Settle<'_>) -> Op<Vec<Touched>> {
@@ -103,6 +119,7 @@ pub fn settle(settle: Settle<'_>) -> Op<Vec<Touched>> {
         .text(settle.event)
         .text(settle.order)
         .source(settle.source)
+        .flag(settle.own)
         .flag(settle.response.is_some())
         .tail(settle.response.unwrap_or_default())
         .change(&[found, ("o:", settle.order), ("e:", settle.order)], |_, fields| {
