@@ -22,7 +22,11 @@ pub struct Form(pub Vec<(String, String)>);
 impl Form {
     pub fn urlencoded(bytes: &[u8]) -> Result<Self, Refusal> {
         let owned = |(name, value): Field| (name.into_owned(), value.into_owned());
-        Self::bounded(pairs(bytes).map(owned).take(MAX_FIELDS + 1).collect())
+        let fields: Vec<_> = pairs(bytes).map(owned).take(MAX_FIELDS + 1).collect();
+        if fields.len() > MAX_FIELDS {
+            return Err(unreadable("body", format!("The form has more than {MAX_FIELDS} fields.")));
+        }
+        Ok(Self(fields))
     }
 
     pub fn multipart(kind: &Mime, bytes: Bytes) -> Result<Self, Refusal> {
@@ -36,14 +40,7 @@ impl Form {
         };
         let wrong =
             |cause| unreadable("body", format!("The body cannot be read as a multipart form: {cause}."));
-        Self::bounded(fields.map_err(wrong)?)
-    }
-
-    fn bounded(fields: Vec<(String, String)>) -> Result<Self, Refusal> {
-        if fields.len() > MAX_FIELDS {
-            return Err(unreadable("body", format!("The form has more than {MAX_FIELDS} fields.")));
-        }
-        Ok(Self(fields))
+        fields.map(Self).map_err(wrong)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = Field<'_>> {
@@ -53,10 +50,10 @@ impl Form {
 
 pub type Field<'a> = (Cow<'a, str>, Cow<'a, str>);
 
-/// Older frameworks also split at `;`, so what follows one counts as a field that is spelt in another way.
+/// Older frameworks also split at `;`, so the fields that they would find count as spelt in another way.
 pub fn pairs(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
-    let after_semicolons = bytes.split(|&byte| byte == b';').skip(1);
-    let hidden = after_semicolons.filter_map(|rest| form_urlencoded::parse(rest).next());
+    let divisible = bytes.split(|&byte| byte == b'&').filter(|pair| pair.contains(&b';'));
+    let hidden = divisible.flat_map(|pair| pair.split(|&byte| byte == b';')).flat_map(form_urlencoded::parse);
     form_urlencoded::parse(bytes).chain(hidden.map(|(name, value)| (format!(" {name}").into(), value)))
 }
 
@@ -88,15 +85,20 @@ pub fn respelt(name: &str) -> Refusal {
 }
 
 async fn parts(boundary: &str, bytes: Bytes) -> Result<Vec<(String, String)>, String> {
-    static NAMING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i-u)\ncontent-disposition\s*:").expect("a valid pattern"));
-    let namings = NAMING.find_iter(&bytes).count();
-    let delimiters = memchr::memmem::find_iter(&bytes, &format!("--{boundary}")).count();
+    let delimiter = format!("--{boundary}");
+    let starts: Vec<usize> = memchr::memmem::find_iter(&bytes, &delimiter).take(MAX_FIELDS + 2).collect();
+    if starts.len() > MAX_FIELDS + 1 {
+        return Err(format!("it has more than {MAX_FIELDS} fields"));
+    }
+    if !starts.windows(2).all(|part| has_plain_head(&bytes[part[0] + delimiter.len()..part[1]])) {
+        return Err("each part needs header lines that end in CRLF, and one name".to_owned());
+    }
+    if starts.last().is_none_or(|last| bytes[last + delimiter.len()..].trim_ascii_end() != b"--") {
+        return Err("it does not end with its closing boundary".to_owned());
+    }
     let mut reader = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(bytes)]), boundary);
     let mut fields = Vec::new();
-    while fields.len() <= MAX_FIELDS
-        && let Some(part) = reader.next_field().await.map_err(|error| error.to_string())?
-    {
+    while let Some(part) = reader.next_field().await.map_err(|error| error.to_string())? {
         let name = plain_name(&part)?;
         let is_file = part.file_name().is_some();
         let content = part.bytes().await.map_err(|error| error.to_string())?;
@@ -107,14 +109,20 @@ async fn parts(boundary: &str, bytes: Bytes) -> Result<Vec<(String, String)>, St
         });
     }
     // A laxer parser would find further parts there: after a bare line feed, or past the last delimiter.
-    if fields.len() <= MAX_FIELDS && delimiters != fields.len() + 1 {
+    if starts.len() != fields.len() + 1 {
         return Err("the boundary appears where no part begins".to_owned());
     }
-    // Our reader keeps a part's last name, and others its first.
-    if fields.len() <= MAX_FIELDS && namings != fields.len() {
-        return Err("a part has more than one Content-Disposition".to_owned());
-    }
     Ok(fields)
+}
+
+/// Parsers disagree on whether a bare line feed ends the head, and on which of two names counts, even in quotes.
+fn has_plain_head(part: &[u8]) -> bool {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [r"^(\r\n[!-~][^\r\n]*)+\r\n\r\n", r"\ncontent-disposition\s*:", r";\s*name\s*="]
+            .map(|pattern| Regex::new(&format!("(?i-u){pattern}")).expect("a valid pattern"))
+    });
+    let [head, once @ ..] = &*PATTERNS;
+    head.find(part).is_some_and(|head| once.iter().all(|it| it.find_iter(head.as_bytes()).count() == 1))
 }
 
 /// The name of a part that is written as browsers write them.

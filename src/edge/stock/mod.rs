@@ -3,6 +3,8 @@
 mod api;
 mod deliveries;
 mod find;
+#[cfg(test)]
+mod fuzz;
 mod lines;
 mod reserve;
 mod stored;

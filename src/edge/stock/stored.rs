@@ -53,7 +53,9 @@ pub fn unpack_response(stored: &Bytes) -> Option<http::Response<Bytes>> {
 fn pack(start: &str, headers: &HeaderMap, body: &[u8]) -> Bytes {
     let mut stored = format!("{VERSION} {start}\n").into_bytes();
     for (name, value) in headers.iter().filter(|(name, _)| !UNKEPT.contains(name)) {
-        [name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"].into_iter().for_each(|part| stored.put_slice(part));
+        [name.as_str().as_bytes(), b":", value.as_bytes(), b"\n"]
+            .into_iter()
+            .for_each(|part| stored.put_slice(part));
     }
     stored.put_u8(b'\n');
     stored.put_slice(body);

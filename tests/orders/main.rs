@@ -1,0 +1,15 @@
+//! Stock over HTTP: how orders are read, and how answers and events settle them.
+
+mod answers;
+mod buyers;
+mod changes;
+mod common;
+mod forms;
+mod mistakes;
+mod plumbing;
+mod queue;
+mod reading;
+mod retries;
+mod selectors;
+mod shop;
+mod webhooks;

@@ -1,0 +1,7 @@
+"""pretix's own settings, for a shop that sends no mail and runs on SQLite with several threads."""
+
+from pretix.settings import *  # noqa: F403
+from pretix.settings import DATABASES
+
+EMAIL_BACKEND = EMAIL_CUSTOM_SMTP_BACKEND = "django.core.mail.backends.dummy.EmailBackend"
+DATABASES["default"]["OPTIONS"].update(timeout=30, transaction_mode="IMMEDIATE")

@@ -1,0 +1,51 @@
+//! Each file in config/, as it is shipped, in front of a backend that behaves like that kind of shop.
+
+mod alfio;
+mod cinema;
+#[path = "../orders/common.rs"]
+mod common;
+mod concert;
+mod hi_events;
+mod one_winner;
+mod pretix;
+mod ski_resort;
+
+use std::sync::{Arc, Mutex};
+
+use testkit::{Answer, Backend, Received, Setup, anteroom, repository, run};
+
+const SECRETS: [&str; 4] = ["ANTEROOM_ADMIN_TOKEN", "JWT_SECRET", "WEBHOOK_SECRET", "PRETIX_TOKEN"];
+
+/// Only addresses and secrets are filled in.
+fn example(name: &str, backend: &Backend) -> Setup {
+    let setup = Setup::example(name).upstream("shop", backend.url());
+    SECRETS[1..].iter().fold(setup, |setup, name| setup.env(name, common::SECRET))
+}
+
+/// A backend with books of its own, which the test may read and change.
+async fn backend<Books: Default + Send + 'static>(
+    respond: fn(&mut Books, &Received) -> Answer,
+) -> (Backend, Arc<Mutex<Books>>) {
+    let books = Arc::<Mutex<Books>>::default();
+    let own = books.clone();
+    (
+        Backend::start(move |request| std::future::ready(respond(&mut own.lock().unwrap(), &request))).await,
+        books,
+    )
+}
+
+/// The method, then the path's segments after `prefix`.
+fn words<'r>(request: &'r Received, prefix: &str) -> Vec<&'r str> {
+    let rest = request.path().strip_prefix(prefix).unwrap_or_default();
+    [request.method.as_str()].into_iter().chain(rest.split('/')).collect()
+}
+
+#[tokio::test]
+async fn every_example_passes_check_without_a_warning() {
+    for file in std::fs::read_dir(repository("config")).unwrap() {
+        let mut check = anteroom(["check", "--config"]);
+        check.arg(file.unwrap().path()).envs(SECRETS.map(|name| (name, common::SECRET)));
+        let checked = run(&mut check).await.expect(0);
+        assert!(!(checked.stdout + &checked.stderr).contains("warning"), "{check:?}");
+    }
+}
