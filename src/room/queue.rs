@@ -89,8 +89,7 @@ impl Room {
             let gone = drawn.into_iter().chain([Note::Gone { rank: token.rank }]);
             match checked {
                 Some(Checked::Waiting { listed }) => {
-                    plan.ahead = sight.outlook.refine(token.rank, plan.ahead, listed);
-                    plan.note = Some(Note::Waiting { rank: token.rank, due: plan.due, checked_in: true });
+                    sight.outlook.checked_in(&mut plan, token.rank, listed);
                 }
                 Some(Checked::Admitted { since }) => {
                     snapshot.count_poll(gone);
@@ -166,8 +165,7 @@ impl Snapshot {
             _ => outlook.newcomer(token.rank, now, luck),
         };
         if let Some(listed) = listed {
-            plan.ahead = outlook.refine(token.rank, plan.ahead, listed);
-            plan.note = Some(Note::Waiting { rank: token.rank, due: plan.due, checked_in: true });
+            outlook.checked_in(&mut plan, token.rank, listed);
         }
         self.sight.generation.inbox().note(plan.note);
         in_line(token, Token { time: 0, ..token }, plan, now)

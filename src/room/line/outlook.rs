@@ -25,7 +25,7 @@ pub struct Plan {
     pub due: u64,
     /// If set, check the fan in first, until this time.
     pub check_in: Option<u64>,
-    /// What to remember, unless the check-in succeeds.
+    /// What to remember.
     pub note: Option<Note>,
 }
 
@@ -90,9 +90,10 @@ impl Outlook {
         (f64::from(self.facts.below_floor) + between + 0.5) as u32
     }
 
-    /// Improves an estimate with the number of people that Redis `listed` before a rank.
-    pub fn refine(&self, rank: u32, estimate: u32, listed: u32) -> u32 {
-        if rank <= self.facts.floor { listed } else { estimate.max(listed) }
+    /// Amends a plan once Redis has taken the fan, and has said how many it `listed` before them.
+    pub fn checked_in(&self, plan: &mut Plan, rank: u32, listed: u32) {
+        plan.ahead = if rank <= self.facts.floor { listed } else { plan.ahead.max(listed) };
+        plan.note = Some(Note::Waiting { rank, due: plan.due, checked_in: true });
     }
 
     /// The wait in seconds, from low to high; `None` while nobody can be let in.

@@ -1,0 +1,125 @@
+//! Who comes, when, and how they behave.
+
+use crate::line::Rules;
+
+/// The simulated clock starts here, in Unix milliseconds.
+pub const START: u64 = 1_800_000_000_000;
+/// The share of fans who stop polling without a word, at some point of their wait.
+pub const QUITTERS: f64 = 0.4;
+const LOCKERS: f64 = 0.2;
+const REFRESHERS: f64 = 0.1;
+
+#[derive(Clone, Copy, Default)]
+pub struct Scenario {
+    pub fans: u32,
+    /// The fans arrive evenly over this time.
+    pub arrival_s: u64,
+    /// With a draw, when the room opens; those who come later stand behind it.
+    pub opens_after_s: Option<u64>,
+    /// They join in one block after half of the fans, and never poll.
+    pub ghosts: u32,
+    /// Some lock their phones for minutes, and others refresh every few seconds.
+    pub is_unruly: bool,
+    pub max_active: u32,
+    pub lacks_guard: bool,
+    pub seed: u64,
+}
+
+impl Scenario {
+    pub(crate) fn rules(&self) -> Rules {
+        Rules {
+            max_active: self.max_active,
+            admit: Some(f64::from(self.max_active) / 100.0),
+            max_stay_ms: 1_800_000,
+            poll_budget: 50_000.0,
+            opens_at: self.opens_after_s.map_or(0, |seconds| START + 1_000 * seconds),
+        }
+    }
+
+    /// The fan who is the `index`th to arrive.
+    pub(crate) fn fan(&self, index: u32, dice: &mut Dice) -> Fan {
+        let is_ghost = (self.fans / 2..self.fans / 2 + self.ghosts).contains(&index);
+        let habit = match dice.unit() {
+            _ if is_ghost => Habit::Ghost,
+            roll if self.is_unruly && roll < LOCKERS => Habit::LocksPhone,
+            roll if self.is_unruly && roll < LOCKERS + REFRESHERS => Habit::Refreshes,
+            _ => Habit::Obeys,
+        };
+        let patience = if dice.unit() < QUITTERS { dice.unit() as f32 } else { f32::INFINITY };
+        Fan { habit, patience, rank: index, stage: Stage::Entrant, is_punctual: true, has_seen_wait: false, due: 0 }
+    }
+
+    /// How many fans, leaving out ghosts, started ahead of a rank.
+    pub(crate) fn fans_before(&self, rank: u32) -> u32 {
+        if rank < self.fans / 2 { rank } else { rank.saturating_sub(self.ghosts) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Habit {
+    Obeys,
+    Refreshes,
+    LocksPhone,
+    Ghost,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Does not know their rank yet.
+    Entrant,
+    Ranked,
+    Inside,
+    Gone,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fan {
+    pub habit: Habit,
+    pub stage: Stage,
+    /// The last poll was on time, and the next will be.
+    pub is_punctual: bool,
+    pub has_seen_wait: bool,
+    /// The share of the wait after which the fan gives up.
+    pub patience: f32,
+    pub rank: u32,
+    pub due: u64,
+}
+
+impl Fan {
+    pub fn next_poll(&self, now: u64, dice: &mut Dice) -> u64 {
+        // Networks and timers make everyone a little late, and a few very.
+        let on_time = self.due + if dice.unit() < 0.02 { dice.between(0, 1_800) } else { dice.between(0, 200) };
+        match self.habit {
+            Habit::Refreshes => on_time.min(now + dice.between(500, 5_000)),
+            Habit::LocksPhone if dice.unit() < (on_time - now) as f64 / 600_000.0 => {
+                on_time + dice.between(30_000, 300_000)
+            }
+            _ => on_time,
+        }
+    }
+}
+
+/// A seeded generator: SplitMix64.
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn roll(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    pub fn unit(&mut self) -> f64 {
+        (self.roll() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    pub fn between(&mut self, low: u64, high: u64) -> u64 {
+        low + self.roll() % (high - low)
+    }
+
+    /// At least a minute, three on average, and at most twenty.
+    pub fn visit_ms(&mut self) -> u64 {
+        (60_000.0 - 120_000.0 * (1.0 - self.unit()).ln()).min(1_200_000.0) as u64
+    }
+}
