@@ -1,8 +1,60 @@
-//! The console's files, served without a token.
-// SEAM(web)
+//! The console's files. They hold no data, so they are served without a token.
+
+use axum::Router;
+use axum::routing::get;
+use http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
 
 use super::AdminState;
 
-pub fn routes() -> axum::Router<AdminState> {
-    axum::Router::new()
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        [$((concat!("/console/", $name), include_str!(concat!("assets/", $name)))),*]
+    };
+}
+
+pub fn routes() -> Router<AdminState> {
+    let files = files![
+        "console.css",
+        "icon.svg",
+        "actions.js",
+        "alerts.js",
+        "api.js",
+        "app.js",
+        "change.js",
+        "chart.js",
+        "dom.js",
+        "fleet.js",
+        "format.js",
+        "parts.js",
+        "rooms.js",
+        "samples.js",
+        "stock.js",
+        "traffic.js",
+    ];
+    let page = ("/", include_str!("assets/index.html"));
+    files.into_iter().chain([page]).fold(Router::new(), |router, (path, content)| {
+        let headers = [
+            (CONTENT_TYPE, media_type(path)),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (CACHE_CONTROL, "no-cache"),
+            (REFERRER_POLICY, "no-referrer"),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        router.route(path, get((headers, content)))
+    })
+}
+
+fn media_type(path: &str) -> &'static str {
+    match path.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    }
 }

@@ -1,0 +1,162 @@
+// Each thing that an operator can change, described for the dialog in change.js.
+import { call, read } from './api.js';
+import { open, rehearse } from './change.js';
+
+/** @param {object} body */
+const patch = (body) => rehearse('PATCH', 'config', body);
+
+/**
+ * A whole number as people type it. Other text is passed on, for the gateway to say what is wrong with it.
+ * @param {string} text
+ */
+const numeric = (text) => (/^[+-]?(\d+|\d{1,3}([, _]\d{3})+)$/.test(text) ? Number(text.replace(/[, _]/g, '')) : text);
+
+/**
+ * A dialog for some keys of one table. Only edited keys are sent, so that the rest still follow the file.
+ * @param {[section: string, name: string]} table
+ * @param {string} title
+ * @param {string} about
+ * @param {(Omit<import('./change.js').Field, 'value'> & { now: unknown, parse?: (text: string) => unknown })[]} keys
+ */
+function edit([section, name], title, about, keys) {
+  const fields = keys.map((key) => ({ ...key, value: `${key.now ?? ''}` }));
+  open({
+    title,
+    about,
+    fields,
+    verb: 'Apply',
+    async propose(values) {
+      const edits = fields
+        .filter((field) => values[field.name] !== field.value)
+        .map(({ name, parse = (text) => text || null }) => [name, parse(values[name])]);
+      return edits.length ? patch({ [section]: { [name]: Object.fromEntries(edits) } }) : undefined;
+    },
+  });
+}
+
+/** @param {string} text */
+const optionalNumber = (text) => (text ? numeric(text) : null);
+
+/** @type {(room: string, paused: boolean) => void} */
+export const setPaused = (room, paused) =>
+  open({
+    title: `${paused ? 'Pause' : 'Resume'} ${room}`,
+    about: paused
+      ? 'Nobody new is let in. People inside stay, and everyone in line keeps their place.'
+      : 'People are let in again, from the front of the line.',
+    verb: paused ? 'Pause' : 'Resume',
+    propose: () => patch({ rooms: { [room]: { paused } } }),
+  });
+
+/** @type {(room: string, now: unknown) => void} */
+export const editCapacity = (room, now) =>
+  edit(['rooms', room], `Capacity of ${room}`, 'Lowering it sends nobody out: the room thins as people finish.', [
+    { name: 'max_active', label: 'People inside at once', hint: 'Across the fleet. Empty: as in the file.', now, parse: optionalNumber },
+  ]);
+
+/** @type {(room: string, now: unknown) => void} */
+export const editAdmit = (room, now) =>
+  edit(['rooms', room], `Entry rate of ${room}`, 'How fast people are let in while there is space.', [
+    { name: 'admit', label: 'Rate', hint: 'Such as 50/s or 600/min. Empty: as in the file.', now },
+  ]);
+
+/** @type {(room: string, now: unknown) => void} */
+export const editMessage = (room, now) =>
+  edit(['rooms', room], `Message to the line of ${room}`, 'Everyone waiting sees it at their next poll.', [
+    { name: 'message', label: 'Message', hint: 'Plain text. Empty: no message.', long: true, now, parse: (text) => text },
+  ]);
+
+/** @type {(name: string, limit: LimitSettings) => void} */
+export function editLimit(name, { algorithm = 'token_bucket', rate, burst, max, shadow = false }) {
+  const size = algorithm === 'concurrency'
+    ? { name: 'max', label: 'Requests at once', now: max, parse: optionalNumber }
+    : { name: 'rate', label: 'Rate', hint: 'Such as 20/s, 5/min or 100/10s.', now: rate };
+  edit(['limits', name], `Limit ${name}`, 'What clients have used so far still counts.', [
+    size,
+    ...(algorithm === 'token_bucket' ? [{ name: 'burst', label: 'Burst', now: burst, parse: optionalNumber }] : []),
+    {
+      name: 'shadow',
+      label: 'Over the limit',
+      options: [['false', 'Refuse'], ['true', 'Only count (shadow)']],
+      now: shadow,
+      parse: (text) => text === 'true',
+    },
+  ]);
+}
+
+const randomId = () => `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
+
+/** @param {HeavyClient} [client] Without one, the dialog asks for a network. */
+export function deny(client) {
+  const name = randomId();
+  /** @type {[string, string][]} */
+  const options = [['15', '15 minutes'], ['60', '1 hour'], ['1440', '1 day'], ['', 'Until removed']];
+  open({
+    title: client ? `Deny ${client.key}` : 'Deny a network',
+    about: 'Every request that matches gets 403. Many fans can share one address.',
+    verb: 'Deny',
+    fields: [
+      ...(client ? [] : [{ name: 'network', label: 'Address or network', hint: 'Such as 203.0.113.7 or 203.0.113.0/24.' }]),
+      { name: 'minutes', label: 'For', value: '60', options },
+      { name: 'reason', label: 'Reason', hint: 'Optional. Only operators see it.' },
+    ],
+    async propose({ network, minutes, reason }) {
+      const match = client?.deny ?? (network && { network });
+      if (!match) return undefined;
+      const until = minutes && new Date(Date.now() + Number(minutes) * 60000).toISOString().replace(/\.\d+/, '');
+      return patch({ deny: { [name]: { ...match, until: until || undefined, reason: reason || undefined } } });
+    },
+  });
+}
+
+/** @param {string} name */
+export const allow = (name) =>
+  open({
+    title: 'Remove a denial',
+    about: 'An entry that is written in the file can only be removed there.',
+    verb: 'Remove',
+    propose: () => patch({ deny: { [name]: null } }),
+  });
+
+/** @param {number} version The version to undo, with all after it. */
+export const rollBack = (version) =>
+  open({
+    title: `Roll back to before version ${version}`,
+    about: 'This undoes that change and every later one. It makes a new version, so it can be undone too.',
+    verb: 'Roll back',
+    propose: () => rehearse('POST', 'config/rollback', { version: version - 1 }),
+  });
+
+/** @type {(sale: string, pool: string) => void} */
+export function adjust(sale, pool) {
+  const id = randomId();
+  const path = `sales/${encodeURIComponent(sale)}`;
+  open({
+    title: `Adjust ${pool} in ${sale}`,
+    about: 'Written to the ledger. Tickets that are held or sold are never taken away.',
+    verb: 'Adjust',
+    fields: [{ name: 'by', label: 'Tickets to add', hint: 'Such as 50, or -10 to withdraw ten.' }],
+    async propose(values) {
+      if (['', '-', '+'].includes(values.by)) return undefined;
+      const by = numeric(values.by);
+      if (typeof by !== 'number') throw new Error(`“${by}” is not a whole number.`);
+      /** @type {PoolReport} */
+      const { total, available, held, sold } = (await read(path)).pools[pool];
+      if (total + by < 0) throw new Error(`${pool} has only ${total} tickets in all.`);
+      const free = total + by - held - sold;
+      const changes = [
+        { key: `${pool} total`, from: total, to: total + by },
+        { key: `${pool} available`, from: available, to: Math.max(0, free) },
+      ];
+      return {
+        changes: by ? changes : [],
+        warnings: free < 0 ? [`${-free} more tickets would be out than the pool has.`] : [],
+        // With the same id, pressing again after a lost answer adjusts only once.
+        async apply() {
+          await call('POST', `${path}/pools/${encodeURIComponent(pool)}/adjust`, { body: { by, id: `${id}_${by}` } });
+          return `Adjusted ${pool} by ${by}.`;
+        },
+      };
+    },
+  });
+}

@@ -1,0 +1,31 @@
+// What needs an operator's eye, worst first.
+import { plural, rate } from './format.js';
+
+const ERROR_SHARE = 0.05;
+
+/**
+ * @param {Overview} overview
+ * @returns {Generator<['bad' | 'warn', string]>}
+ */
+export function* alerts({ redis, sales, upstreams, gateways }) {
+  if (redis === 'down') {
+    yield ['bad', 'Redis is unreachable. Places are kept, but orders are refused and nothing can be changed.'];
+  }
+  for (const [name, sale] of Object.entries(sales)) {
+    if (sale?.state !== 'halted') continue;
+    yield ['bad', `Sale ${name} is halted. Run “anteroom sale open” if it is new, or “anteroom sale reconcile” if Redis lost data.`];
+  }
+  for (const [name, { requests, errors }] of Object.entries(upstreams)) {
+    if (errors > requests * ERROR_SHARE) yield ['bad', `Backend ${name} fails ${rate(errors)} of ${rate(requests)}.`];
+  }
+  for (const { host, config_error } of gateways) {
+    if (config_error) yield ['bad', `${host} refused the latest configuration: ${config_error}`];
+  }
+  for (const [name, sale] of Object.entries(sales)) {
+    if (!sale?.unresolved) continue;
+    yield ['warn', `Sale ${name} has ${plural(sale.unresolved, 'unresolved hold')}. “anteroom sale holds” lists them.`];
+  }
+  for (const { host, restart_needed } of gateways) {
+    if (restart_needed.length) yield ['warn', `${host} needs a restart for: ${restart_needed.join(', ')}.`];
+  }
+}

@@ -1,0 +1,100 @@
+// The admin API's answers, as far as the console reads them.
+
+interface Overview {
+  caller: { name: string; role: 'viewer' | 'operator' | 'admin' };
+  at: string;
+  config_version: number;
+  redis: 'up' | 'down' | 'none';
+  gateways: GatewayReport[];
+  rooms: Record<string, RoomReport | null>;
+  sales: Record<string, SaleReport | null>;
+  limits: Record<string, { allowed: number; refused: number; shadow: number }>;
+  denied: number;
+  upstreams: Record<string, { requests: number; errors: number; p50_ms: number | null; p99_ms: number | null }>;
+  clients: HeavyClient[];
+  bans: { limit: string; key: string; until: string }[];
+}
+
+interface GatewayReport {
+  id: string;
+  host: string;
+  listen: string;
+  version: string;
+  config_version: number;
+  config_error: string | null;
+  restart_needed: string[];
+  ready: boolean;
+  uptime_seconds: number;
+}
+
+interface RoomReport {
+  state: string;
+  paused: boolean;
+  pause_reason: string | null;
+  active: number;
+  waiting: number;
+  capacity: number;
+  max_active: number;
+  joined_total: number;
+  admitted_total: number;
+  left_total: number;
+  wait_seconds: [number, number] | null;
+}
+
+interface PoolReport {
+  total: number;
+  available: number;
+  held: number;
+  sold: number;
+  short: number;
+}
+
+interface SaleReport {
+  state: string;
+  unresolved: number;
+  pools: Record<string, PoolReport>;
+}
+
+interface HeavyClient {
+  key: string;
+  limit: string;
+  requests: number;
+  refused: number;
+  deny: object | null;
+}
+
+interface LimitSettings {
+  algorithm?: string;
+  rate?: string;
+  burst?: number;
+  max?: number;
+  shadow?: boolean;
+  scope?: string;
+}
+
+interface Settings {
+  rooms?: Record<string, { max_active?: number; admit?: string; message?: string; paused?: boolean }>;
+  limits?: Record<string, LimitSettings>;
+  deny?: Record<string, { until?: string; reason?: string; [match: string]: unknown }>;
+}
+
+interface Difference {
+  key: string;
+  from: unknown;
+  to: unknown;
+}
+
+interface Version {
+  version: number;
+  at: string;
+  who: string;
+  restores?: number;
+  changes: Difference[];
+}
+
+/** All that the panels draw. */
+interface Model {
+  overview: Overview;
+  settings: Settings;
+  history: Version[];
+}
