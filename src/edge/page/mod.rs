@@ -55,19 +55,7 @@ impl Pages {
         let mut page = Document::new(accepts_gzip(visit));
         let policy = look.render(Kind::Waiting, language, words, &mut page);
 
-        let without_script = match (read.view(), &back) {
-            ("checking", _) => format!("<p>{}</p>", language.text().refusal.get("needs_script")),
-            (_, back) => {
-                let url = back.as_ref().map(|back| format!(";url={}", HtmlEscape(back))).unwrap_or_default();
-                format!(r#"<meta http-equiv="refresh" content="{}{url}">"#, read.refresh_seconds())
-            }
-        };
-        // With no `<` in it, nothing in the JSON can end its element.
-        let boot = format!(r#"{{"room":"{room}","back":{},"status":{json}}}"#, serde_json::json!(back))
-            .replace('<', "\\u003c");
-        page.text(&format!(
-            r#"<noscript>{without_script}</noscript><script type="application/json" id="anteroom">{boot}</script>"#
-        ));
+        page.text(&boot(room, &json, read.refresh_seconds(), back.as_deref()));
         page.piece(&Bundle::of(language).closing);
         html(page, language, policy)
     }
@@ -111,6 +99,18 @@ impl Pages {
     fn look(&self, room: Option<&str>) -> &Look {
         room.and_then(|room| self.rooms.get(room)).unwrap_or(&self.plain)
     }
+}
+
+/// What the script starts from, and the refresh that stands in for it.
+fn boot(room: &str, status: &str, refresh_seconds: u64, back: Option<&str>) -> String {
+    let url = back.map(|back| format!(";url={}", HtmlEscape(back))).unwrap_or_default();
+    let data = format!(r#"{{"room":"{room}","back":{},"status":{status}}}"#, serde_json::json!(back));
+    format!(
+        "<noscript><meta http-equiv=\"refresh\" content=\"{refresh_seconds}{url}\"></noscript>\
+         <script type=\"application/json\" id=\"anteroom\">{}</script>",
+        // With no `<` in it, nothing in the JSON can end its element.
+        data.replace('<', "\\u003c")
+    )
 }
 
 fn html(page: Document, language: Language, policy: HeaderValue) -> Response {

@@ -37,7 +37,7 @@ struct Pool {
 
 impl Status {
     /// The name of the heading.
-    pub fn view(&self) -> &str {
+    fn view(&self) -> &str {
         match (self.state.as_str(), self.pause_reason.as_deref()) {
             ("outside", _) if self.challenge.is_some() => "checking",
             ("outside", _) => "joining",
@@ -65,12 +65,16 @@ impl Status {
             }
             _ => Default::default(),
         };
-        let busy = view == "paused" && self.pause_reason.as_ref().is_some_and(|reason| reason != "operator");
+        let lead = match (view, self.pause_reason.as_deref()) {
+            // The script replaces this at once.
+            ("checking", _) => text.refusal.get("needs_script"),
+            ("paused", Some(reason)) if reason != "operator" => line.get("paused_busy"),
+            _ => line.lead(view),
+        };
         let chance = self.chance.as_ref().filter(|_| waiting);
         context! {
-            view, label, figure, wait, opens,
+            view, lead, label, figure, wait, opens,
             heading => line.get(view),
-            lead => if busy { line.get("paused_busy") } else { line.lead(view) },
             message => self.message.as_deref().unwrap_or_default(),
             pools => self.stock.iter().flatten().map(|(name, pool)| pool.words(name, text)).collect::<Value>(),
             chance => chance.map_or("", |chance| line.get(&format!("chance_{chance}"))),
