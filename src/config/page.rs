@@ -17,11 +17,12 @@ const MAX_TITLE_CHARS: usize = 200;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PageConfig {
-    /// The name of the event or site. Default: "Waiting room", in the fan's language.
+    /// The name of the event or site, up to 200 characters. Default: "Waiting room" in the fan's language, and
+    /// the site's host name on a refusal.
     pub title: Option<String>,
-    /// An image file, which the gateway serves, or the URL of one.
+    /// An SVG, PNG, JPEG, WebP, AVIF or GIF file of up to 1 MiB, which the gateway serves, or the URL of one.
     pub logo: Option<Logo>,
-    /// The colour of the progress bar and the main button.
+    /// The colour of the progress bar and the main button, as "#rrggbb" or "#rgb". Default: "#4f46e5".
     pub accent: Option<Colour>,
     /// The colour behind the card. Default: follows the fan's light or dark setting.
     pub background: Option<Colour>,

@@ -16,7 +16,7 @@ before(async () => {
   gateway = await Gateway.serve(`
     cors.origins = ["${elsewhere}"]
     ${upstream(shop)}
-    ${room('near')}${room('far', 'proof_of_work = 8')}${room('quiet', 'paused = true')}
+    ${room('near')}${room('other')}${room('far', 'proof_of_work = 8')}${room('quiet', 'paused = true')}
     ${room('over', 'closes_at = 2020-01-01T00:00:00Z')}
     [[routes]]
     path = "/app/{*rest}"
@@ -45,10 +45,11 @@ test('orders that meet the line share one wait, and each then reaches the shop o
   assert.equal(await page.getByRole('dialog').count(), 0);
 });
 
-test('from another site the token travels in a header, through proof of work and a reload', async (t) => {
+test('from another site each room’s token travels in a header, through proof of work and a reload', async (t) => {
   const page = await newPage(t, browser);
   await page.goto(`${elsewhere}/app/`);
   assert.equal(await order(page, '/far/buy', 'one'), 200);
+  assert.equal(await order(page, '/other/buy', 'one'), 200);
   await page.reload();
   assert.equal(await order(page, '/far/buy', 'two'), 200);
   assert.deepEqual(received('/far/buy'), ['one', 'two']);

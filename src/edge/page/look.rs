@@ -108,6 +108,10 @@ impl Look {
         }
     }
 
+    pub fn title_or(&self, otherwise: &str) -> Value {
+        self.title.clone().unwrap_or_else(|| otherwise.into())
+    }
+
     pub fn has_own(&self, kind: Kind) -> bool {
         self.own.templates().any(|(name, _)| name == kind.name())
     }
@@ -116,7 +120,6 @@ impl Look {
     pub fn render(&self, kind: Kind, language: Language, values: Value, into: &mut Document) -> HeaderValue {
         let bundle = Bundle::of(language);
         let values = context! {
-            title => self.title.clone().unwrap_or_else(|| language.text().line.get("room").into()),
             logo => self.logo.clone(),
             theme => self.theme.clone(),
             language => language.tag(),

@@ -23,7 +23,7 @@ use crate::domain::{Code, Refusal};
 
 pub struct Pages {
     rooms: HashMap<String, Look>,
-    /// For routes without a room.
+    /// For routes without a room, unless the gateway has just one.
     plain: Look,
 }
 
@@ -53,6 +53,7 @@ impl Pages {
             words = context! { room, status, ..words };
         }
         let mut page = Document::new(accepts_gzip(visit));
+        let words = context! { title => look.title_or(language.text().line.get("room")), ..words };
         let policy = look.render(Kind::Waiting, language, words, &mut page);
 
         page.text(&boot(room, &json, read.refresh_seconds(), back.as_deref()));
@@ -66,7 +67,8 @@ impl Pages {
         let language = language(look, visit);
         let back = way_back(visit).or_else(|| (refusal.code == Code::NoRoute).then(|| "/".to_owned()));
         let words = view::refusal_words(refusal, language.text(), back.as_deref());
-        let words = context! { request_id => Value::from(visit.id.to_string()), ..words };
+        let title = look.title_or(request_header(visit, header::HOST));
+        let words = context! { title, request_id => Value::from(visit.id.to_string()), ..words };
         let mut page = Document::new(accepts_gzip(visit));
         let policy = look.render(Kind::Refusal, language, words, &mut page);
         page.text("</body></html>");
@@ -79,7 +81,7 @@ impl Pages {
             return None;
         }
         if name == "client.js" {
-            let language = language(&self.plain, visit);
+            let language = language(self.look(None), visit);
             let mut script = Document::new(accepts_gzip(visit));
             script.piece(&Bundle::of(language).client_script);
             let mut response = negotiated(script, language, "text/javascript; charset=utf-8");
@@ -97,7 +99,8 @@ impl Pages {
     }
 
     fn look(&self, room: Option<&str>) -> &Look {
-        room.and_then(|room| self.rooms.get(room)).unwrap_or(&self.plain)
+        let only = || self.rooms.values().next().filter(|_| self.rooms.len() == 1);
+        room.and_then(|room| self.rooms.get(room)).or_else(only).unwrap_or(&self.plain)
     }
 }
 

@@ -114,22 +114,37 @@ fn countdown(ms: u64) -> String {
 /// `back` is where to go when the request cannot simply be repeated.
 pub fn refusal_words(refusal: &Refusal, text: &Text, back: Option<&str>) -> Value {
     use Code::*;
-    let (phrases, key) = match refusal.code {
-        SoldOut => (&text.line, "sold_out"),
-        NoRoute => (&text.refusal, "not_found"),
-        UpstreamFailed | UpstreamTimeout => (&text.refusal, "unknown_outcome"),
-        Unavailable | Waiting => (&text.refusal, "unavailable"),
-        RateLimited | Denied | Unauthenticated | AllHeld | SeatTaken | PurchaseLimit | InProgress
-        | SaleClosed | HoldExpired => (&text.refusal, refusal.code.as_str()),
-        _ => (&text.refusal, "bad_request"),
+    let key = match refusal.code {
+        NoRoute => "not_found",
+        UpstreamFailed | UpstreamTimeout => "unknown_outcome",
+        Unavailable | Waiting => "unavailable",
+        RateLimited | Denied | Unauthenticated | SoldOut | AllHeld | SeatTaken | PurchaseLimit
+        | InProgress | SaleClosed | HoldExpired => refusal.code.as_str(),
+        _ => "bad_request",
     };
     context! {
-        heading => phrases.get(key),
-        lead => phrases.lead(key),
+        heading => text.refusal.get(key),
+        lead => text.refusal.lead(key),
         code => refusal.code.as_str(),
         // The cause is in English, so it is shown only where the heading cannot say what to mend.
         detail => if key == "bad_request" { &*refusal.detail } else { "" },
         link => back.unwrap_or_default(),
         action => text.refusal.get(if back.is_some() { "back" } else { "retry" }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::edge::page::language::Language;
+
+    #[test]
+    fn every_refusal_has_a_heading_and_a_lead() {
+        for code in Code::ALL {
+            let words = refusal_words(&Refusal::new(*code, ""), Language::default().text(), None);
+            for part in ["heading", "lead"] {
+                assert!(words.get_attr(part).unwrap().is_true(), "{} has no {part}", code.as_str());
+            }
+        }
     }
 }

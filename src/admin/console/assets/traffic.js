@@ -15,6 +15,7 @@ export const upstreamPanel = (name) =>
       ], latency),
       chart('Load', rate, [
         { label: 'Requests', value: ({ upstreams }) => upstreams[name]?.requests },
+        { label: 'Shed', tone: 'c2', value: ({ upstreams }) => upstreams[name]?.shed },
         { label: 'Errors', tone: 'bad', value: ({ upstreams }) => upstreams[name]?.errors },
       ]),
     ),

@@ -10,7 +10,7 @@ interface Overview {
   sales: Record<string, SaleReport | null>;
   limits: Record<string, { allowed: number; refused: number; shadow: number }>;
   denied: number;
-  upstreams: Record<string, { requests: number; errors: number; p50_ms: number | null; p99_ms: number | null }>;
+  upstreams: Record<string, { requests: number; errors: number; shed: number; p50_ms: number | null; p99_ms: number | null }>;
   clients: HeavyClient[];
   bans: { limit: string; key: string; until: string }[];
 }
@@ -51,7 +51,12 @@ interface PoolReport {
 
 interface SaleReport {
   state: string;
+  reason: string | null;
   unresolved: number;
+  queued: number;
+  late: number;
+  dead_letters: number;
+  warnings: string[];
   pools: Record<string, PoolReport>;
 }
 

@@ -9,12 +9,28 @@ const plainFetch = window.fetch.bind(window);
 const foreign = gateway !== location.origin;
 const tokenKey = `anteroom ${gateway}`;
 
+/**
+ * A token's key id and generation (src/room/token.rs), which tell one room's tokens from another's.
+ * @param {string} token
+ */
+const issuer = (token) => token.slice(0, 3) + token.slice(4, 12);
+
+/**
+ * Keeps the newest token of each room, up to the eight that the gateway reads.
+ * @param {string} received
+ */
+function keep(received) {
+  const tokens = `${received},${localStorage.getItem(tokenKey) ?? ''}`.match(/[\w-]+/g) ?? [];
+  const newest = tokens.filter((token, index) => tokens.map(issuer).indexOf(issuer(token)) === index);
+  localStorage.setItem(tokenKey, newest.slice(0, 8).join());
+}
+
 /** @param {Request} request */
 async function send(request) {
   if (foreign) request.headers.set('Anteroom-Token', localStorage.getItem(tokenKey) ?? 'new');
   const response = await plainFetch(request);
-  const token = response.headers.get('Anteroom-Token');
-  if (foreign && token) localStorage.setItem(tokenKey, token);
+  const received = response.headers.get('Anteroom-Token');
+  if (foreign && received) keep(received);
   return response;
 }
 
