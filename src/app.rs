@@ -75,15 +75,24 @@ impl App {
             Arc::new(Core { deliveries: Deliveries::start(&services), services, plan: OnceLock::new() });
         let ready = Arc::new(AtomicBool::new(false));
         let installer = Arc::new(core.clone());
-        let gateway =
-            Gateway { node, store: store.clone(), limits, rooms, sales, installer, ready: ready.clone() };
+        let listen = bound.address;
+        let gateway = Gateway {
+            node,
+            listen,
+            store: store.clone(),
+            limits,
+            rooms,
+            sales,
+            installer,
+            ready: ready.clone(),
+        };
         let control = Admin::start(source, gateway).await?;
 
         let plan = core.plan.get().context("no configuration was installed")?.clone();
         core.services.sales.warm_up().await;
         core.services.rooms.warm_up().await;
         plan.load_full().warm_up().await;
-        let (listen, admin) = (bound.address, control.address);
+        let admin = control.address;
         let server = bound.serve(plan)?;
         ready.store(true, Ordering::SeqCst);
         tracing::info!(%listen, %admin, %node, version = env!("CARGO_PKG_VERSION"), "listening");

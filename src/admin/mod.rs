@@ -4,12 +4,16 @@ mod auth;
 mod body;
 mod config;
 mod console;
+mod fleet;
 mod listener;
 mod live;
+mod openapi;
+mod overview;
 mod probes;
 mod problem;
 mod rooms;
 mod sales;
+mod traffic;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,6 +25,7 @@ use tokio::task::JoinHandle;
 
 use auth::Caller;
 use body::JsonBody;
+use fleet::Fleet;
 use live::Live;
 use problem::Problem;
 
@@ -43,6 +48,8 @@ pub type Install = Box<dyn FnOnce() + Send>;
 #[derive(Clone)]
 pub struct Gateway {
     pub node: NodeId,
+    /// Where fans connect.
+    pub listen: SocketAddr,
     pub store: Store,
     pub limits: Arc<Limits>,
     pub rooms: Arc<Rooms>,
@@ -57,6 +64,7 @@ pub struct Gateway {
 pub struct AdminState {
     pub gateway: Gateway,
     live: Arc<Live>,
+    fleet: Arc<Fleet>,
 }
 
 impl AdminState {
@@ -76,13 +84,15 @@ impl Admin {
     /// Installs the first configuration (the file with any stored changes), then listens.
     pub async fn start(source: Source, gateway: Gateway) -> anyhow::Result<Self> {
         let live = Live::start(source, gateway.clone()).await?;
-        let state = AdminState { gateway, live };
+        let fleet = Arc::new(Fleet::new(gateway.clone(), live.clone()));
+        let state = AdminState { gateway, live, fleet };
         let listener = listener::bind(&state.config().admin).await?;
         let address = listener.local_addr()?;
         let tasks = vec![
             tokio::spawn(listener::serve(listener, routes(state.clone()))),
             tokio::spawn(state.live.clone().follow()),
             tokio::spawn(sales::follow_feeds(state.clone())),
+            tokio::spawn(state.fleet.clone().keep_reporting()),
         ];
         Ok(Self { address, state, tasks })
     }
@@ -94,12 +104,15 @@ impl Admin {
 
     pub async fn stop(&self) {
         self.tasks.iter().for_each(JoinHandle::abort);
+        self.state.fleet.leave().await;
     }
 }
 
 fn routes(state: AdminState) -> Router {
     probes::routes()
         .merge(config::routes())
+        .merge(overview::routes())
+        .merge(openapi::routes())
         .merge(rooms::routes())
         .merge(sales::routes())
         .merge(console::routes())

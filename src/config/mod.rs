@@ -27,7 +27,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use findings::{ConfigError, Finding, Findings};
-pub use source::Source;
+pub use source::{Source, to_json};
 use units::{Address, Network, Secret};
 
 /// Anteroom's configuration.

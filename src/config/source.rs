@@ -98,7 +98,7 @@ impl Source {
     }
 }
 
-fn to_json(value: toml::Value) -> Value {
+pub fn to_json(value: toml::Value) -> Value {
     match value {
         toml::Value::String(text) => text.into(),
         toml::Value::Integer(number) => number.into(),

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::Response;
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
 use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 
 use super::{Body, Failure};
@@ -20,6 +22,11 @@ static IN_FLIGHT: LazyLock<IntGaugeVec> =
     LazyLock::new(|| gauges("anteroom_upstream_in_flight", "Requests open to a backend", &["upstream"]));
 static DOWN: LazyLock<IntGaugeVec> =
     LazyLock::new(|| gauges("anteroom_upstream_servers_down", "Servers out of rotation", &["upstream"]));
+
+/// The requests and the latencies so far.
+pub fn measurements() -> [Vec<MetricFamily>; 2] {
+    [REQUESTS.collect(), LATENCY.collect()]
+}
 
 pub fn in_flight(upstream: &str) -> IntGauge {
     IN_FLIGHT.with_label_values(&[upstream])

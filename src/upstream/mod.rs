@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 
 pub use body::{Body, BodyError};
 pub use failure::Failure;
+pub use metrics::measurements;
 pub use registry::Upstreams;
 pub use tls::{Trust, cryptography};
 

@@ -55,6 +55,7 @@ async fn no_answer_and_no_log_line_holds_a_secret() {
         secrets = ["hush-signing-key-0123456789abcdef0123456789"]
         admin.tokens = [{ name = "ops", token = "hush-token", role = "viewer" }]
         jwt = { secret = "hush-jwt", issuer = "${ISSUER}" }
+        rooms.tour = { max_active = 1, bypass = [{ "cookie:staff" = "hush-bypass" }] }
         limits.token = { rate = "9/s", unless = { "header:X-Staff" = "hush-staff", "jwt:role" = "staff" } }
         [sales.tour]
         pools = { floor = 1 }

@@ -2,6 +2,9 @@
 
 mod access;
 mod changes;
+mod commands;
+mod openapi;
+mod overview;
 mod reload;
 mod spread;
 

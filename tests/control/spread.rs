@@ -134,3 +134,31 @@ async fn a_lost_reply_makes_one_version() {
     gateway.admin().post("/v1/config/rollback").await.expect(200);
     assert_eq!((relay.replies_lost(), version(&gateway).await, rate_in_force(&gateway).await), (1, 3, 10));
 }
+
+#[tokio::test]
+async fn changes_move_no_fan() {
+    let config =
+        format!("rooms.tour = {{ max_active = 1 }}\n{}", SITE.replace("respond", "room = 'tour', respond"));
+    let (_redis, [first, second]) = fleet(Setup::new(&config)).await;
+    let (inside, early, late) = (first.fan(), second.fan(), second.fan());
+    inside.enter("tour").await;
+    early.join("tour").await;
+    late.join("tour").await;
+    for count in 1..=20 {
+        first
+            .patch_config(
+                json!({ "rooms": { "tour": { "message": count.to_string(), "paused": count % 2 == 1 } } }),
+            )
+            .await;
+        second.signal(testkit::Signal::HUP);
+        inside.via(&second).get("/").await.expect(204);
+    }
+    eventually("the last message arrives", async || late.poll("tour").await["message"] == "20").await;
+    early.poll("tour").await;
+    first.patch_config(json!({ "rooms": { "tour": { "max_active": 2 } } })).await;
+    eventually("the earlier fan is let in", async || {
+        assert_eq!(late.poll("tour").await["state"], "waiting");
+        early.poll("tour").await["state"] == "admitted"
+    })
+    .await;
+}
