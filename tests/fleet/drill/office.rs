@@ -47,7 +47,7 @@ pub async fn reconcile(gateway: &Gateway, books: &SharedBooks) {
         if run.code != Some(0) {
             eprintln!("{}{}", run.stdout, run.stderr);
         }
-        run.code == Some(0) || run.stderr.contains("unexpected argument") // TEMP
+        run.code == Some(0)
     })
     .await;
 }
