@@ -40,15 +40,15 @@ tests:
       - { series: 'anteroom_sale_halted{sale="lost",instance="a"}', values: 1x9 }
       - { series: 'anteroom_sale_halted{sale="lost",instance="b"}', values: 1x9 }
       - { series: 'anteroom_sale_halted{sale="fine"}', values: 0x9 }
-      - { series: 'anteroom_sale_unresolved{sale="lost"}', values: 3x9 }
-      - { series: 'anteroom_sale_unresolved{sale="fine"}', values: 0 0 0 0 2 2 2 0 1 1 }
-      - { series: 'anteroom_sale_late{sale="lost"}', values: 1x9 }
-      - { series: 'anteroom_sale_late{sale="fine"}', values: 0x9 }
-      - { series: 'anteroom_sale_dead_letters{sale="lost"}', values: 1x9 }
-      - { series: 'anteroom_sale_dead_letters{sale="fine"}', values: 0x9 }
-      - { series: 'anteroom_stock{sale="lost",pool="floor",state="short"}', values: 4x9 }
-      - { series: 'anteroom_stock{sale="fine",pool="floor",state="short"}', values: 0x9 }
-      - { series: 'anteroom_stock{sale="fine",pool="floor",state="sold"}', values: 9x9 }
+      - { series: 'anteroom_holds{state="unresolved",sale="lost"}', values: 3x9 }
+      - { series: 'anteroom_holds{state="unresolved",sale="fine"}', values: 0 0 0 0 2 2 2 0 1 1 }
+      - { series: 'anteroom_holds{state="late",sale="lost"}', values: 1x9 }
+      - { series: 'anteroom_holds{state="late",sale="fine"}', values: 0x9 }
+      - { series: 'anteroom_dead_letters{sale="lost"}', values: 1x9 }
+      - { series: 'anteroom_dead_letters{sale="fine"}', values: 0x9 }
+      - { series: 'anteroom_stock_tickets{sale="lost",pool="floor",state="short"}', values: 4x9 }
+      - { series: 'anteroom_stock_tickets{sale="fine",pool="floor",state="short"}', values: 0x9 }
+      - { series: 'anteroom_stock_tickets{sale="fine",pool="floor",state="sold"}', values: 9x9 }
     promql_expr_test:
       - expr: *firing
         eval_time: 9m
@@ -63,8 +63,8 @@ tests:
     interval: 15s
     input_series:
       - *up
-      - { series: 'anteroom_sale_queued_orders{sale="tour"}', values: 500x40 }
-      - { series: 'anteroom_sale_queued_orders{sale="empty"}', values: 0x40 }
+      - { series: 'anteroom_holds{state="queued",sale="tour"}', values: 500x40 }
+      - { series: 'anteroom_holds{state="queued",sale="empty"}', values: 0x40 }
       - { series: 'anteroom_order_deliveries_total{outcome="delivered"}', values: 0+10x20 200x19 }
     promql_expr_test:
       - { expr: *firing, eval_time: 5m }

@@ -42,7 +42,7 @@ groups:
 
       - alert: AnteroomOrdersStuck
         expr: |
-          max by (sale) (anteroom_sale_queued_orders) > 0
+          max by (sale) (anteroom_holds{state="queued"}) > 0
             unless on () sum(rate(anteroom_order_deliveries_total{outcome="delivered"}[1m])) > 0
         for: 2m
         labels: { severity: page }
@@ -96,23 +96,23 @@ groups:
         annotations: { summary: "{{ $labels.limit }} refuses {{ $value | humanizePercentage }} of requests" }
 
       - alert: AnteroomUnresolvedHolds
-        expr: max by (sale) (anteroom_sale_unresolved) > 0
+        expr: max by (sale) (anteroom_holds{state="unresolved"}) > 0
         for: 5m
         labels: { severity: notify }
         annotations: { summary: "Orders of {{ $labels.sale }} with an unknown outcome: {{ $value }}" }
 
       - alert: AnteroomLatePayments
-        expr: max by (sale) (anteroom_sale_late) > 0
+        expr: max by (sale) (anteroom_holds{state="late"}) > 0
         labels: { severity: notify }
         annotations: { summary: "Payments in {{ $labels.sale }} that need a refund: {{ $value }}" }
 
       - alert: AnteroomDeadLetters
-        expr: max by (sale) (anteroom_sale_dead_letters) > 0
+        expr: max by (sale) (anteroom_dead_letters) > 0
         labels: { severity: notify }
         annotations: { summary: "Undeliverable orders in {{ $labels.sale }}: {{ $value }}" }
 
       - alert: AnteroomStockShort
-        expr: max by (sale, pool) (anteroom_stock{state="short"}) > 0
+        expr: max by (sale, pool) (anteroom_stock_tickets{state="short"}) > 0
         labels: { severity: notify }
         annotations: { summary: "{{ $labels.sale }}/{{ $labels.pool }} has {{ $value }} more out than its total" }
 
