@@ -1,6 +1,8 @@
 import js from '@eslint/js';
 import globals from 'globals';
 
+const K6_GLOBALS = ['__ENV', '__ITER', '__VU', 'console', 'crypto', 'open', 'setTimeout'];
+
 export default [
   { ignores: ['target', '.tools', 'bench/run'] },
   js.configs.recommended,
@@ -22,11 +24,11 @@ export default [
     languageOptions: { globals: { TEXT: 'readonly', LANGUAGE: 'readonly' } },
     rules: { semi: 'error', quotes: ['error', 'single', { allowTemplateLiterals: true }] },
   },
-  { files: ['tests/browser/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { files: ['tests/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
   {
     files: ['k6/**'],
     languageOptions: {
-      globals: { __ENV: 'readonly', __ITER: 'readonly', __VU: 'readonly', console: 'readonly', open: 'readonly' },
+      globals: Object.fromEntries(K6_GLOBALS.map((name) => [name, 'readonly'])),
     },
   },
 ];
