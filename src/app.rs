@@ -65,7 +65,6 @@ impl App {
         let (limits, sales) = (Limits::start(&store), Sales::start(&store));
         let rooms = Rooms::start(&store, node, sales.clone());
         let services = Services {
-            node,
             limits: limits.clone(),
             rooms: rooms.clone(),
             sales: sales.clone(),

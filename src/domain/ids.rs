@@ -21,24 +21,24 @@ impl fmt::Display for NodeId {
 
 /// Ties a request's log lines together. Unique, but not secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RequestId(u128);
+pub struct RequestId([u8; 32]);
 
 impl RequestId {
     pub fn random() -> Self {
-        Self(fastrand::u128(..))
-    }
-
-    pub fn hex(self) -> [u8; 32] {
         let mut digits = [b'0'; 32];
         // Fails only when the lengths disagree.
-        let _ = hex::encode_to_slice(self.0.to_be_bytes(), &mut digits);
-        digits
+        let _ = hex::encode_to_slice(fastrand::u128(..).to_ne_bytes(), &mut digits);
+        Self(digits)
+    }
+
+    pub fn hex(&self) -> &[u8] {
+        &self.0
     }
 }
 
 impl fmt::Display for RequestId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
+        f.write_str(str::from_utf8(&self.0).unwrap_or_default())
     }
 }
 

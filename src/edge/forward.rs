@@ -3,50 +3,33 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use http::header::{CONNECTION, HOST, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
-use hyper::body::Body as _;
+use http::header::{CONNECTION, HOST, UPGRADE};
+use http::{HeaderValue, Request, StatusCode};
 use ring::digest::{SHA256, digest};
 
-use super::names::{X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO, X_REQUEST_ID};
+use super::names::{ANTEROOM_VISITOR, X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO, X_REQUEST_ID};
 use super::plan::Route;
 use super::{Response, Visit, intake};
-use crate::upstream::{Body, Dispatch, Failure, Upstream};
+use crate::upstream::{Body, Dispatch, Failure, Outbound, Upstream};
 
-/// The request as it is forwarded, `visit.to_backend` included. A body that was read stays with the visit too.
-pub fn request(visit: &mut Visit<'_>) -> Request<Body> {
-    let body = visit.body.whole().cloned().map_or_else(|| std::mem::take(&mut visit.body), Body::from);
-    let mut headers = visit.head.headers.clone();
-    headers.reserve(5 + visit.to_backend.len());
-    if body.size_hint().exact().is_none() {
-        // Unless told, hyper sends no body of unknown length with a GET.
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-    }
-    add_origin(&mut headers, visit);
-    headers.insert(X_REQUEST_ID, visit.id_header());
-    for (name, value) in &visit.to_backend {
-        headers.insert(name, value.clone());
-    }
-    let mut request = Request::new(body);
-    *request.method_mut() = visit.head.method.clone();
-    *request.uri_mut() = visit.head.uri.clone();
-    *request.headers_mut() = headers;
-    request
+/// A copy of the request as it would be forwarded, without its body.
+pub fn request(visit: &Visit<'_>) -> Request<()> {
+    outbound(visit, Body::default()).to_request()
 }
 
-/// Any of these that are still on the request came from a trusted proxy.
-fn add_origin(headers: &mut HeaderMap, visit: &Visit<'_>) {
-    let mut chain = visit.peer.header.clone();
-    if visit.proxied {
-        let hops = headers.get_all(X_FORWARDED_FOR).into_iter().chain([&chain]);
-        let joined = hops.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
-        chain = HeaderValue::from_bytes(&joined).unwrap_or(chain);
+/// Any `X-Forwarded` header that is still on the request came from a trusted proxy.
+fn outbound<'v>(visit: &'v Visit<'_>, body: Body) -> Outbound<'v> {
+    let (mut request, headers) = (Outbound::new(&visit.head, body), &visit.head.headers);
+    let added = &mut request.added;
+    added.push((&X_FORWARDED_FOR, visit.forwarded_for.as_deref().unwrap_or(visit.peer.header.as_bytes())));
+    added.push((&X_FORWARDED_PROTO, if visit.secure { b"https" } else { b"http" }));
+    if !(visit.proxied && headers.contains_key(&X_FORWARDED_HOST)) {
+        added.extend(headers.get(HOST).map(|host| (&X_FORWARDED_HOST, host.as_bytes())));
     }
-    headers.insert(X_FORWARDED_FOR, chain);
-    headers.insert(X_FORWARDED_PROTO, HeaderValue::from_static(if visit.secure { "https" } else { "http" }));
-    if let Some(host) = visit.head.headers.get(HOST) {
-        headers.entry(X_FORWARDED_HOST).or_insert_with(|| host.clone());
-    }
+    added.push((&X_REQUEST_ID, visit.id.hex()));
+    added.extend(visit.standing.visitor().map(|visitor| (&ANTEROOM_VISITOR, visitor.as_bytes())));
+    added.extend(visit.to_backend.iter().map(|(name, value)| (name, value.as_bytes())));
+    request
 }
 
 /// The backend's answer, or the route's own `respond`.
@@ -61,7 +44,9 @@ pub async fn send(route: &Route, visit: &mut Visit<'_>) -> Result<Response, Fail
     let repeatable = visit.head.method.is_safe() && route.stock.is_none() && visit.body.whole().is_some();
     let started = Instant::now();
     let answer = loop {
-        match upstream.send(request(visit), dispatch).await {
+        // A body that was read stays with the visit too.
+        let body = visit.body.whole().cloned().map_or_else(|| std::mem::take(&mut visit.body), Body::from);
+        match upstream.send(&mut outbound(visit, body), dispatch).await {
             Err(Failure::Stale(_)) if repeatable && !dispatch.fresh => dispatch.fresh = true,
             answer => break answer.and_then(|response| for_client(response, visit)),
         }
@@ -80,8 +65,6 @@ pub async fn send(route: &Route, visit: &mut Visit<'_>) -> Result<Response, Fail
 
 fn for_client(mut response: Response, visit: &Visit<'_>) -> Result<Response, Failure> {
     intake::drop_hop_by_hop(response.headers_mut());
-    // The client's connection is not bound by the backend's version.
-    *response.version_mut() = Version::HTTP_11;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let asked = visit
             .head

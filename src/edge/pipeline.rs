@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use http::header::CONTENT_LENGTH;
-use http::{Method, Request};
+use http::{HeaderValue, Method, Request};
 
 use super::names::X_REQUEST_ID;
 use super::{Commitment, Peer, Plan, Response, Stop, Visit, forward, intake, record, refuse, room};
@@ -92,10 +92,12 @@ async fn own_path(visit: &mut Visit<'_>) -> Result<Response, Stop> {
 }
 
 fn finish(visit: &mut Visit<'_>, response: &mut Response) {
-    if !visit.to_client.is_empty() {
-        response.headers_mut().extend(std::mem::take(&mut visit.to_client));
+    for (name, value) in visit.to_client.drain(..) {
+        response.headers_mut().insert(name, value);
     }
-    response.headers_mut().insert(X_REQUEST_ID, visit.id_header());
+    if let Ok(id) = HeaderValue::from_bytes(visit.id.hex()) {
+        response.headers_mut().insert(&X_REQUEST_ID, id);
+    }
     // hyper leaves out the body of an answer to HEAD only over HTTP/1.
     if visit.head.method == Method::HEAD
         && let Some(length) = response.body().whole().map(|body| body.len()).filter(|length| *length > 0)

@@ -13,7 +13,6 @@ use super::select::Jwt;
 use super::stock::{StockApi, StockGate};
 use crate::config::route::RouteConfig;
 use crate::config::{Config, ConfigError};
-use crate::domain::NodeId;
 use crate::limit::Limits;
 use crate::room::Rooms;
 use crate::stock::Sales;
@@ -22,7 +21,6 @@ use crate::upstream::{Trust, Upstream, Upstreams};
 /// What outlives a change of configuration.
 #[derive(Clone)]
 pub struct Services {
-    pub node: NodeId,
     pub limits: Arc<Limits>,
     pub rooms: Arc<Rooms>,
     pub sales: Arc<Sales>,

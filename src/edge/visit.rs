@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::ACCEPT;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Request};
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use hyper::body::Body as _;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -42,17 +42,18 @@ pub struct Visit<'p> {
     pub route: Option<&'p Route>,
     /// Whether the peer is a trusted proxy.
     pub proxied: bool,
+    /// A trusted proxy's `X-Forwarded-For`, with the proxy added.
+    pub forwarded_for: Option<Vec<u8>>,
     /// The rightmost address that is not a trusted proxy. IPv4-mapped addresses are IPv4.
     pub client: IpAddr,
     /// Whether the fan speaks HTTPS, to us or to a trusted proxy.
     pub secure: bool,
     pub standing: Standing,
     pub parsed: Parsed,
-    /// Headers that the gates add to the forwarded request.
+    /// The headers of a reservation, for the forwarded request.
     pub to_backend: HeaderMap,
     /// Headers that the gates add to whatever answer goes out.
-    pub to_client: HeaderMap,
-    id_header: OnceCell<HeaderValue>,
+    pub to_client: Vec<(HeaderName, HeaderValue)>,
     parameters: OnceCell<Vec<(String, String)>>,
     body_memory: Option<SemaphorePermit<'static>>,
     commitment: &'p Commitment,
@@ -75,22 +76,17 @@ impl<'p> Visit<'p> {
             path: String::new(),
             route: None,
             proxied: false,
+            forwarded_for: None,
             client: peer.address,
             secure: peer.tls,
             standing: Standing::default(),
             parsed: Parsed::default(),
             to_backend: HeaderMap::new(),
-            to_client: HeaderMap::new(),
-            id_header: OnceCell::new(),
+            to_client: Vec::new(),
             parameters: OnceCell::new(),
             body_memory: None,
             commitment,
         }
-    }
-
-    pub fn id_header(&self) -> HeaderValue {
-        let hex = || HeaderValue::from_bytes(&self.id.hex()).unwrap_or(HeaderValue::from_static(""));
-        self.id_header.get_or_init(hex).clone()
     }
 
     /// The value of one of the route's path parameters.

@@ -7,7 +7,6 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use hyper::server::conn::http1::{Builder, Connection};
-use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep, timeout};
@@ -18,6 +17,7 @@ use super::worker::Worker;
 use crate::config::server::ServerConfig;
 use crate::domain::{Code, Refusal};
 use crate::edge::{self, Peer};
+use crate::upstream::Switched;
 
 /// Timeouts are looked at this often, so a busy connection sets no timer per request.
 const TICK: Duration = Duration::from_millis(500);
@@ -30,7 +30,7 @@ pub enum End {
     Idle(Socket),
     Closed,
     Http2(Watched),
-    Upgraded(Watched, OnUpgrade),
+    Upgraded(Watched, Switched),
 }
 
 enum Halt {

@@ -12,14 +12,13 @@ use bytes::Bytes;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, StatusCode, Version};
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
-use hyper::upgrade::OnUpgrade;
 use tokio::task::spawn_local;
 
 use super::socket::Activity;
 use super::worker::Worker;
 use crate::domain::{Code, Refusal};
 use crate::edge::{self, Commitment, Peer, Response};
-use crate::upstream::{Body, BodyError};
+use crate::upstream::{Body, BodyError, Switched};
 
 /// One stretch of a connection inside hyper.
 pub struct Session {
@@ -34,7 +33,7 @@ pub struct Session {
     /// Each request body holds a clone until it is read or given up.
     unread_bodies: Arc<()>,
     /// The backend's side of an accepted WebSocket.
-    pub upgrade: Cell<Option<OnUpgrade>>,
+    pub upgrade: Cell<Option<Switched>>,
     /// How often hyper has come for a part of a body. Over HTTP/2, a client that reads nothing stops this.
     pub frames: Cell<u64>,
     /// Answers that wait for the backend, not for the client.

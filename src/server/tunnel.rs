@@ -2,23 +2,27 @@
 
 use std::time::Duration;
 
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
-use tokio::io::copy_bidirectional;
-use tokio::time::{sleep, timeout};
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
+use tokio::time::sleep;
 
 use super::socket::Watched;
+use crate::upstream::Switched;
 
-pub async fn run(mut client: Watched, backend: OnUpgrade, idle_timeout: Duration) {
-    let Ok(Ok(backend)) = timeout(idle_timeout, backend).await else { return };
-    let (mut backend, activity) = (TokioIo::new(backend), client.activity.clone());
+pub async fn run(mut client: Watched, backend: Switched, idle_timeout: Duration) {
+    let Some((mut backend, early)) = backend.take() else { return };
+    let activity = client.activity.clone();
+    let copy = async {
+        client.write_all(&early).await?;
+        client.flush().await?;
+        copy_bidirectional(&mut client, &mut backend).await
+    };
     let silence = async {
         while activity.read.take() | activity.wrote.take() {
             sleep(idle_timeout).await;
         }
     };
     tokio::select! {
-        _ = copy_bidirectional(&mut client, &mut backend) => {}
+        _ = copy => {}
         () = silence => {}
     }
 }

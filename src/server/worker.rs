@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -156,7 +156,10 @@ impl Worker {
         self.draining.set(true);
         let began = Instant::now();
         if let Err(error) = listener::ignore_new_connections(&listener) {
-            tracing::warn!(%error, "connections that arrive as the listener closes may be reset");
+            static SAID: Once = Once::new();
+            let risk = "a connection that arrives just as the listener closes may be reset, \
+                unless net.ipv4.tcp_migrate_req is 1 and another gateway shares the port";
+            SAID.call_once(|| tracing::info!(%error, "{risk}"));
         }
         let _ = timeout(LAST_ACCEPTS, self.accept(&listener)).await;
         // Straight from the kernel: on a busy machine the runtime may not have heard of the last ones.

@@ -11,6 +11,7 @@ use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::http1::Download;
 use crate::domain::{Code, Refusal};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -43,7 +44,7 @@ pub struct Body {
 }
 
 struct Stream {
-    incoming: Incoming,
+    source: Source,
     limit: u64,
     received: u64,
     patience: Duration,
@@ -52,6 +53,27 @@ struct Stream {
     failed: Option<BodyError>,
     progress: Option<Arc<Mutex<Instant>>>,
     held: smallvec::SmallVec<[Box<dyn Send + Sync>; 2]>,
+}
+
+impl Stream {
+    fn new(source: Source, limit: u64, patience: Duration) -> Box<Self> {
+        let held = smallvec::SmallVec::new();
+        Box::new(Self {
+            source,
+            limit,
+            received: 0,
+            patience,
+            stall: None,
+            failed: None,
+            progress: None,
+            held,
+        })
+    }
+}
+
+enum Source {
+    Hyper(Incoming),
+    Http1(Download),
 }
 
 impl From<Bytes> for Body {
@@ -63,20 +85,12 @@ impl From<Bytes> for Body {
 impl Body {
     /// Fails once more than `limit` bytes have come, or none for `patience`.
     pub fn streaming(incoming: Incoming, limit: u64, patience: Duration) -> Self {
-        let stream = |incoming| {
-            let held = smallvec::SmallVec::new();
-            Box::new(Stream {
-                incoming,
-                limit,
-                received: 0,
-                patience,
-                stall: None,
-                failed: None,
-                progress: None,
-                held,
-            })
-        };
-        Self { ready: Bytes::new(), rest: (!incoming.is_end_stream()).then(|| stream(incoming)) }
+        let rest = (!incoming.is_end_stream()).then(|| Stream::new(Source::Hyper(incoming), limit, patience));
+        Self { ready: Bytes::new(), rest }
+    }
+
+    pub(super) fn downloading(ready: Bytes, rest: Download, patience: Duration) -> Self {
+        Self { ready, rest: Some(Stream::new(Source::Http1(rest), u64::MAX, patience)) }
     }
 
     /// Keeps `guard` alive until the sender has finished.
@@ -154,7 +168,7 @@ impl hyper::body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         let ready = self.ready.len() as u64;
-        match self.rest.as_ref().map_or(Some(0), |stream| stream.incoming.size_hint().exact()) {
+        match self.rest.as_ref().map_or(Some(0), |stream| stream.source.remaining()) {
             Some(rest) => SizeHint::with_exact(ready.saturating_add(rest)),
             None => SizeHint::default(),
         }
@@ -170,7 +184,7 @@ impl hyper::body::Body for Stream {
         if let Some(error) = &stream.failed {
             return Poll::Ready(Some(Err(error.clone())));
         }
-        let Poll::Ready(frame) = Pin::new(&mut stream.incoming).poll_frame(context) else {
+        let Poll::Ready(frame) = stream.source.poll_frame(context) else {
             ready!(
                 stream.stall.get_or_insert_with(|| Box::pin(sleep(stream.patience))).as_mut().poll(context)
             );
@@ -181,13 +195,38 @@ impl hyper::body::Body for Stream {
             *progress.lock() = Instant::now();
         }
         Poll::Ready(frame.map(|frame| {
-            let frame = frame.map_err(|error| BodyError::Broken(error.to_string()))?;
+            let frame = frame?;
             stream.received += frame.data_ref().map_or(0, |data| data.len() as u64);
             if stream.received > stream.limit { Err(BodyError::TooLarge(stream.limit)) } else { Ok(frame) }
         }))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.failed.is_none() && self.incoming.is_end_stream()
+        self.failed.is_none() && self.source.has_ended()
+    }
+}
+
+impl Source {
+    fn poll_frame(&mut self, context: &mut Context<'_>) -> Polled {
+        match self {
+            Self::Hyper(body) => {
+                Pin::new(body).poll_frame(context).map_err(|error| BodyError::Broken(error.to_string()))
+            }
+            Self::Http1(download) => download.poll_data(context).map_ok(Frame::data),
+        }
+    }
+
+    fn remaining(&self) -> Option<u64> {
+        match self {
+            Self::Hyper(body) => body.size_hint().exact(),
+            Self::Http1(download) => download.remaining(),
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        match self {
+            Self::Hyper(body) => body.is_end_stream(),
+            Self::Http1(download) => download.has_ended(),
+        }
     }
 }

@@ -23,6 +23,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub(super) fn on_reused_connection(self) -> Self {
+        if let Self::Broken(cause) = self { Self::Stale(cause) } else { self }
+    }
+
     /// False only when no byte of the request left the gateway.
     pub fn may_have_arrived(&self) -> bool {
         !matches!(self, Self::Shed | Self::Unreachable(_))

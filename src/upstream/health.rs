@@ -10,7 +10,7 @@ use http::Request;
 use http::header::USER_AGENT;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Body, Server, Upstream, metrics};
+use super::{Body, Outbound, Server, Upstream, metrics};
 use crate::config::upstream::HealthConfig;
 use crate::domain::clock::now_ms;
 
@@ -96,8 +96,9 @@ pub async fn watch(upstream: Weak<Upstream>) {
 }
 
 async fn probe(upstream: &Upstream, server: &Server, check: &HealthConfig) {
-    let request = Request::get(&check.path).header(USER_AGENT, "anteroom-health").body(Body::default());
-    let Ok(request) = request else { return };
+    let request = Request::get(&check.path).header(USER_AGENT, "anteroom-health").body(());
+    let Ok((head, ())) = request.map(Request::into_parts) else { return };
+    let request = &mut Outbound::new(&head, Body::default());
     // A new connection each time also shows that the server still accepts them.
     let answer = timeout(check.timeout.0, server.send(upstream, request, true, Instant::now())).await;
     let passed = matches!(answer, Ok(Ok(response)) if (200..400).contains(&response.status().as_u16()));

@@ -2,10 +2,13 @@
 
 mod body;
 mod capacity;
-mod connection;
 mod failure;
 mod health;
+mod http1;
+mod http2;
 mod metrics;
+mod outbound;
+mod pool;
 mod registry;
 mod server;
 mod tls;
@@ -13,20 +16,21 @@ mod tls;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use http::{Request, Response};
+use http::Response;
 use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
 pub use body::{Body, BodyError};
 pub use failure::Failure;
+pub use http1::Switched;
 pub use metrics::measurements;
+pub use outbound::Outbound;
 pub use registry::Upstreams;
 pub use tls::{Trust, cryptography};
 
 use crate::config::route::Priority;
 use crate::config::upstream::UpstreamConfig;
 use capacity::Capacity;
-use connection::Unanswered;
 use metrics::TrackMetrics;
 use server::Server;
 
@@ -84,8 +88,12 @@ impl Upstream {
         self.config.canary.as_ref().is_some_and(|canary| ((client % 10_000) as f64) < canary.weight * 100.0)
     }
 
-    /// Sends a request whose URI is a path and query. It reaches at most one server, at most once.
-    pub async fn send(&self, request: Request<Body>, dispatch: Dispatch) -> Result<Response<Body>, Failure> {
+    /// The request reaches at most one server, at most once.
+    pub async fn send<'r>(
+        &'r self,
+        request: &mut Outbound<'r>,
+        dispatch: Dispatch,
+    ) -> Result<Response<Body>, Failure> {
         let canary = self.canary.as_ref().filter(|_| self.is_canary_client(dispatch.client));
         let track = canary.filter(|track| track.servers.iter().any(|server| server.health.is_up()));
         let track = track.unwrap_or(&self.stable);
@@ -103,10 +111,10 @@ impl Upstream {
     }
 
     /// Moves on to the next server only while no byte of the request has left.
-    async fn send_to_one(
+    async fn send_to_one<'r>(
         &self,
-        track: &Track,
-        mut request: Request<Body>,
+        track: &'r Track,
+        request: &mut Outbound<'r>,
         fresh: bool,
         started: Instant,
     ) -> Result<Response<Body>, Failure> {
@@ -117,15 +125,15 @@ impl Upstream {
                     server.health.note_answer(!response.status().is_server_error());
                     return Ok(response);
                 }
-                Err(Unanswered::Failed(failure)) => {
+                Err(Failure::Unreachable(cause)) => {
+                    server.health.eject(&cause);
+                    last_cause = cause;
+                }
+                Err(failure) => {
                     if matches!(failure, Failure::Broken(_) | Failure::TimedOut) {
                         server.health.note_answer(false);
                     }
                     return Err(failure);
-                }
-                Err(Unanswered::Unsent(unsent, cause)) => {
-                    server.health.eject(&cause);
-                    (request, last_cause) = (*unsent, cause);
                 }
             }
             if started.elapsed() >= self.config.timeout.0 {

@@ -1,94 +1,116 @@
-//! One server of a backend: its addresses and its idle connections.
+//! One server of a backend: its addresses, and a connection to it for each request.
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use http::header::{HOST, UPGRADE};
-use http::{HeaderValue, Request, Response};
+use http::{HeaderName, Response};
 use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
 use thread_local::ThreadLocal;
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::TlsConnector;
 use url::Host;
 
-use super::connection::{Connection, Unanswered};
 use super::health::Health;
-use super::{Body, Failure, Upstream};
+use super::http1::Socket;
+use super::pool::{IDLE_FOR, Lifetime, Pool};
+use super::{Body, Failure, Outbound, Upstream, http1, http2};
 use crate::config::upstream::Origin;
 
-/// Per worker.
-const MAX_IDLE: usize = 1024;
-const IDLE_FOR: Duration = Duration::from_secs(30);
 /// A request that cannot be repeated must not race the server closing an idle connection,
 /// which gunicorn, for one, does after two seconds.
 const IDLE_FOR_UNSAFE: Duration = Duration::from_secs(1);
 const UPKEEP_EVERY: Duration = Duration::from_secs(2);
-
-/// The most recently used is at the back.
-type Pool = Arc<Mutex<VecDeque<Connection>>>;
+const MAX_ADDRESSES_TRIED: usize = 4;
+static OWN_HOST: HeaderName = HOST;
 
 pub struct Server {
     pub origin: Origin,
     pub health: Health,
+    /// The `Host` of a request that has none.
+    authority: String,
     /// The last good answer for its name.
     addresses: Mutex<Vec<SocketAddr>>,
-    /// A connection is driven by the runtime that opened it, so each thread keeps its own.
+    /// A connection belongs to the runtime that opened it, so each thread keeps its own.
     pools: ThreadLocal<Pool>,
 }
 
 impl Server {
     pub fn start(upstream: &str, origin: Origin) -> Arc<Self> {
-        let health = Health::new(format!("{upstream} {origin}"));
-        let server =
-            Arc::new(Self { origin, health, addresses: Mutex::default(), pools: ThreadLocal::new() });
+        let server = Arc::new(Self {
+            health: Health::new(format!("{upstream} {origin}")),
+            authority: format!("{}:{}", origin.host, origin.port),
+            origin,
+            addresses: Mutex::default(),
+            pools: ThreadLocal::new(),
+        });
         tokio::spawn(upkeep(Arc::downgrade(&server)));
         server
     }
 
-    pub async fn send(
-        &self,
+    /// After `Unreachable` the request is whole, and may go elsewhere.
+    pub async fn send<'r>(
+        &'r self,
         upstream: &Upstream,
-        mut request: Request<Body>,
+        request: &mut Outbound<'r>,
         fresh: bool,
         now: Instant,
-    ) -> Result<Response<Body>, Unanswered> {
-        if let http::header::Entry::Vacant(host) = request.headers_mut().entry(HOST)
-            && let Ok(own) = HeaderValue::try_from(format!("{}:{}", self.origin.host, self.origin.port))
-        {
-            host.insert(own);
+    ) -> Result<Response<Body>, Failure> {
+        if !request.head.headers.contains_key(HOST) {
+            request.added.retain(|(name, _)| **name != HOST);
+            request.added.push((&OWN_HOST, self.authority.as_bytes()));
         }
-        let pool = self.pools.get_or_default();
-        // WebSockets need HTTP/1.1 and take the connection with them.
-        let upgrades = request.headers().contains_key(UPGRADE);
-        let alone = upgrades && upstream.config.http2;
-        let max_idle = if request.method().is_safe() { IDLE_FOR } else { IDLE_FOR_UNSAFE };
-        let mut pooled = if fresh || alone { None } else { take(pool, now, max_idle) };
-        loop {
-            let reused = pooled.is_some();
-            let mut connection = match pooled.take() {
-                Some(connection) => connection,
-                None => match Box::pin(self.connect(upstream, upstream.config.http2 && !upgrades)).await {
-                    Ok(connection) => connection,
-                    Err(cause) => return Err(Unanswered::Unsent(Box::new(request), cause)),
-                },
-            };
-            if let Some(shared) = connection.share() {
-                put(pool, shared);
-            }
-            match connection.exchange(request, &self.origin, upstream.config.timeout.0, now).await {
-                Ok(response) if alone || connection.is_shared() => return Ok(response),
-                Ok(response) => return Ok(release(connection, pool, response)),
-                Err(Unanswered::Unsent(unsent, _)) if reused => request = *unsent,
-                Err(Unanswered::Failed(Failure::Broken(cause))) if reused => {
-                    return Err(Unanswered::Failed(Failure::Stale(cause)));
-                }
-                Err(unanswered) => return Err(unanswered),
-            }
+        let max_idle = match (fresh, request.head.method.is_safe()) {
+            (true, _) => None,
+            (false, true) => Some(IDLE_FOR),
+            (false, false) => Some(IDLE_FOR_UNSAFE),
+        };
+        // WebSockets need HTTP/1.1.
+        if upstream.config.http2 && !request.head.headers.contains_key(UPGRADE) {
+            return Box::pin(self.send_http2(upstream, request, max_idle, now)).await;
         }
+        let (pool, patience) = (self.pools.get_or_default(), upstream.config.timeout.0);
+        let pooled = max_idle.and_then(|max_idle| pool.take(now, max_idle));
+        let reused = pooled.is_some();
+        let connection = match pooled {
+            Some(connection) => connection,
+            None => {
+                let (socket, lifetime) = Box::pin(self.connect(upstream, b"http/1.1")).await?;
+                http1::Connection::new(socket, lifetime)
+            }
+        };
+        let answer = connection.exchange(request, pool, patience, now).await;
+        answer.map_err(|failure| if reused { failure.on_reused_connection() } else { failure })
     }
 
-    async fn connect(&self, upstream: &Upstream, http2: bool) -> Result<Connection, String> {
+    async fn send_http2(
+        &self,
+        upstream: &Upstream,
+        request: &mut Outbound<'_>,
+        max_idle: Option<Duration>,
+        now: Instant,
+    ) -> Result<Response<Body>, Failure> {
+        let (pool, patience) = (self.pools.get_or_default(), upstream.config.timeout.0);
+        if let Some(shared) = max_idle.and_then(|max_idle| pool.shared(now, max_idle)) {
+            match shared.exchange(request, patience).await {
+                Err(Failure::Unreachable(_)) => {}
+                answer => return answer.map_err(Failure::on_reused_connection),
+            }
+        }
+        let (socket, lifetime) = self.connect(upstream, b"h2").await?;
+        let connection = http2::Connection::open(socket, lifetime, self.origin.tls).await?;
+        pool.share(connection.clone());
+        connection.exchange(request, patience).await
+    }
+
+    async fn connect(
+        &self,
+        upstream: &Upstream,
+        alpn: &[u8],
+    ) -> Result<(Box<dyn Socket>, Lifetime), Failure> {
         let patience = upstream.config.connect_timeout.0;
         if self.addresses.lock().is_empty() {
             let _ = timeout(patience, self.resolve()).await;
@@ -99,14 +121,30 @@ impl Server {
         addresses.sort_by_key(SocketAddr::is_ipv6);
         let tls = upstream.tls.as_ref().filter(|_| self.origin.tls);
         let mut cause = "its name does not resolve".to_owned();
-        for address in addresses.into_iter().take(4) {
-            match timeout(patience, Connection::open(address, &self.origin.host, tls, http2)).await {
-                Ok(Ok(connection)) => return Ok(connection),
+        for address in addresses.into_iter().take(MAX_ADDRESSES_TRIED) {
+            match timeout(patience, self.open(address, tls, alpn)).await {
+                Ok(Ok(socket)) => return Ok((socket, Lifetime::begin(address))),
                 Ok(Err(error)) => cause = format!("{address}: {error}"),
                 Err(_) => cause = format!("{address}: no connection within connect_timeout"),
             }
         }
-        Err(cause)
+        Err(Failure::Unreachable(cause))
+    }
+
+    async fn open(
+        &self,
+        address: SocketAddr,
+        tls: Option<&TlsConnector>,
+        alpn: &[u8],
+    ) -> anyhow::Result<Box<dyn Socket>> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let Some(connector) = tls else { return Ok(Box::new(socket)) };
+        let name = match &self.origin.host {
+            Host::Domain(name) => ServerName::try_from(name.clone())?,
+            _ => address.ip().into(),
+        };
+        Ok(Box::new(connector.with_alpn(vec![alpn.to_vec()]).connect(name, socket).await?))
     }
 
     async fn resolve(&self) {
@@ -128,46 +166,8 @@ async fn upkeep(server: Weak<Server>) {
     while let Some(server) = server.upgrade() {
         server.resolve().await;
         let addresses = server.addresses.lock().clone();
-        for pool in &server.pools {
-            pool.lock().retain(|connection| {
-                let keep = connection.is_open() && connection.used.elapsed() < IDLE_FOR;
-                keep && addresses.contains(&connection.address)
-            });
-        }
+        server.pools.iter().for_each(|pool| pool.prune(&addresses));
         drop(server);
         sleep(UPKEEP_EVERY).await;
     }
-}
-
-fn take(pool: &Pool, now: Instant, max_idle: Duration) -> Option<Connection> {
-    let mut idle = pool.lock();
-    std::iter::from_fn(|| idle.pop_back())
-        .find(Connection::is_ready)
-        .filter(|connection| now.saturating_duration_since(connection.used) < max_idle)
-}
-
-fn put(pool: &Pool, connection: Connection) {
-    if connection.is_open() && !connection.is_old() {
-        let mut idle = pool.lock();
-        if idle.len() >= MAX_IDLE {
-            idle.pop_front();
-        }
-        idle.push_back(connection);
-    }
-}
-
-/// Pools the connection as soon as the whole response has left it.
-fn release(connection: Connection, pool: &Pool, mut response: Response<Body>) -> Response<Body> {
-    struct Return(Option<Connection>, Pool);
-    impl Drop for Return {
-        fn drop(&mut self) {
-            self.0.take().into_iter().for_each(|connection| put(&self.1, connection));
-        }
-    }
-    if connection.is_ready() {
-        put(pool, connection);
-    } else {
-        response.body_mut().hold(Return(Some(connection), pool.clone()));
-    }
-    response
 }

@@ -5,6 +5,7 @@ mod cache;
 mod commands;
 mod deploys;
 mod forwarding;
+mod framing;
 mod overload;
 mod paths;
 mod protocols;

@@ -6,7 +6,7 @@ use http::header::{AGE, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, COOKIE, HOST
 use http::{HeaderMap, HeaderName};
 
 use crate::config::route::CacheConfig;
-use crate::edge::names::X_FORWARDED_HOST;
+use crate::edge::names::{ANTEROOM_VISITOR, X_FORWARDED_HOST};
 use crate::edge::plan::Route;
 use crate::edge::{Response, Visit, forward};
 
@@ -30,7 +30,7 @@ impl Key {
         for part in [&route.config.name, route.config.upstream.as_deref().unwrap_or_default(), target] {
             bytes.extend(part.bytes().chain([b'\n']));
         }
-        [HOST, X_FORWARDED_HOST].iter().for_each(|name| push_values(&mut bytes, headers, name));
+        [&HOST, &X_FORWARDED_HOST].into_iter().for_each(|name| push_values(&mut bytes, headers, name));
         let mut cookies =
             headers.get_all(COOKIE).into_iter().flat_map(|field| field.as_bytes().split(|&b| b == b';'));
         let foreign = cookies
@@ -38,13 +38,16 @@ impl Key {
         Self { bytes, credentialed: foreign || headers.contains_key(AUTHORIZATION) }
     }
 
-    /// The headers that the gates add count too: a backend may vary by `Anteroom-Visitor`.
+    /// A backend may vary by `Anteroom-Visitor` too.
     pub fn variant(&self, names: &[HeaderName], visit: &Visit<'_>) -> Vec<u8> {
         let mut bytes = self.bytes.clone();
         for name in names {
             bytes.extend(name.as_str().bytes().chain([b'\n']));
             push_values(&mut bytes, &visit.head.headers, name);
-            push_values(&mut bytes, &visit.to_backend, name);
+            bytes.extend(
+                visit.standing.visitor().filter(|_| name == ANTEROOM_VISITOR).unwrap_or_default().bytes(),
+            );
+            bytes.push(0);
         }
         bytes
     }

@@ -35,7 +35,7 @@ fn is_in(address: IpAddr, networks: &[Network]) -> bool {
 
 /// Walks `X-Forwarded-For` from the right for as long as a trusted proxy vouches for the next entry.
 pub fn behind(proxy: IpAddr, headers: &HeaderMap, trusted: &[Network]) -> IpAddr {
-    let fields = headers.get_all(X_FORWARDED_FOR).into_iter().rev();
+    let fields = headers.get_all(&X_FORWARDED_FOR).into_iter().rev();
     let entries =
         fields.flat_map(|field| field.as_bytes().rsplit(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
     let mut client = proxy;
@@ -58,7 +58,7 @@ fn parse_address(entry: &[u8]) -> Option<IpAddr> {
 
 /// The leftmost entry is the fan's own hop.
 pub fn speaks_https(headers: &HeaderMap) -> Option<bool> {
-    let first = headers.get(X_FORWARDED_PROTO)?.as_bytes().split(|&byte| byte == b',').next()?;
+    let first = headers.get(&X_FORWARDED_PROTO)?.as_bytes().split(|&byte| byte == b',').next()?;
     Some(first.trim_ascii().eq_ignore_ascii_case(b"https"))
 }
 

@@ -7,13 +7,14 @@ mod router;
 
 use http::header::{CONTENT_LENGTH, HOST};
 use http::request::Parts;
-use http::{Method, Uri};
+use http::{HeaderValue, Method, Uri};
 
 pub use client::Peer;
 pub use headers::drop_hop_by_hop;
 pub use router::{Router, parameter};
 
 use super::Visit;
+use super::names::X_FORWARDED_FOR;
 use crate::config::route::RouteConfig;
 use crate::domain::{Code, Refusal};
 use crate::upstream::BodyError;
@@ -30,6 +31,10 @@ pub fn normalise(visit: &mut Visit<'_>) -> Result<Readings, Refusal> {
         visit.secure = client::speaks_https(&visit.head.headers).unwrap_or(visit.secure);
     }
     let overrides = headers::clean(&mut visit.head, visit.proxied)?;
+    if visit.proxied {
+        let hops = visit.head.headers.get_all(&X_FORWARDED_FOR).into_iter().chain([&visit.peer.header]);
+        visit.forwarded_for = Some(hops.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]));
+    }
     let limit = visit.plan.config.server.max_body_bytes;
     let length =
         visit.head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
 use crate::limit::{Limit, Verdict};
@@ -60,10 +60,10 @@ impl Announcement {
     }
 
     /// Returns the wait.
-    pub fn write(&self, headers: &mut HeaderMap) -> Duration {
+    pub fn write(&self, headers: &mut Vec<(HeaderName, HeaderValue)>) -> Duration {
         for (name, text) in [(&RATE_LIMIT_POLICY, &self.policies), (&RATE_LIMIT, &self.levels)] {
             if let (false, Ok(value)) = (text.is_empty(), HeaderValue::from_bytes(text)) {
-                headers.append(name, value);
+                headers.push((name.clone(), value));
             }
         }
         self.wait

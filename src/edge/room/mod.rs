@@ -17,7 +17,6 @@ use crate::config::route::RouteConfig;
 use crate::domain::{Code, PassRef, Refusal};
 use crate::room::{Answer, Sealed, Snapshot, Token, Visitor, unavailable};
 
-const ANTEROOM_VISITOR: HeaderName = HeaderName::from_static("anteroom-visitor");
 const ANTEROOM_COMMAND: HeaderName = HeaderName::from_static("anteroom-command");
 const SEC_FETCH_DEST: HeaderName = HeaderName::from_static("sec-fetch-dest");
 /// A CDN obeys these in preference to `Cache-Control`.
@@ -88,13 +87,11 @@ impl RoomGate {
         outcome
     }
 
-    /// After limits: a newcomer joins. Whoever goes on gets `Anteroom-Visitor` in `visit.to_backend`.
+    /// After limits: a newcomer joins.
     pub async fn admit(&self, visit: &mut Visit<'_>) -> Result<(), Stop> {
         if visit.standing.admitted_as.is_none() {
             Box::pin(self.receive_newcomer(visit)).await?;
         }
-        let id = visit.standing.admitted_as.and_then(|id| HeaderValue::from_bytes(&id).ok());
-        visit.to_backend.insert(ANTEROOM_VISITOR, id.ok_or_else(unavailable)?);
         Ok(())
     }
 

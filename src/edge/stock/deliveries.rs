@@ -21,7 +21,7 @@ use crate::config::stock::{QueueConfig, StockConfig};
 use crate::edge::Services;
 use crate::stock::{Action, Delivery, Sale, Settlement, Target};
 use crate::telemetry::metrics::counters;
-use crate::upstream::Dispatch;
+use crate::upstream::{Dispatch, Outbound};
 
 /// How often a gateway looks for sales with queued orders, which costs no call to Redis.
 const SCAN: Duration = Duration::from_millis(100);
@@ -152,8 +152,9 @@ impl Courier {
         // Every try must go to the same side of a canary, which alone may know the key.
         let side = hold.id.as_str().get(..16).and_then(|digits| u64::from_str_radix(digits, 16).ok());
         let dispatch = Dispatch::new(route.priority(), side.unwrap_or_default());
-        let mut response =
-            upstream.send(request.map(Into::into), dispatch).await.map_err(|error| error.to_string())?;
+        let (head, body) = request.into_parts();
+        let answer = upstream.send(&mut Outbound::new(&head, body.into()), dispatch).await;
+        let mut response = answer.map_err(|error| error.to_string())?;
         let status = response.status();
         let verdict = judge(stock.on.iter(), &mut response, config.server.max_inspected_bytes, name).await;
         let verdict = verdict.filter(|verdict| is_final(verdict, status, delivery.attempt));

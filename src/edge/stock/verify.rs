@@ -25,7 +25,7 @@ pub async fn check(proof: &Proof, visit: &mut Visit<'_>) -> Result<(), Refusal> 
         return Ok(());
     }
     // Some senders offer their password only when asked for it.
-    visit.to_client.insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+    visit.to_client.push((WWW_AUTHENTICATE, HeaderValue::from_static(challenge)));
     Err(refused("The credentials are missing or wrong."))
 }
 

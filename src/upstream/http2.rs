@@ -1,0 +1,84 @@
+//! HTTP/2 to a backend: one connection that a worker's requests share.
+
+use std::error::Error;
+use std::pin::pin;
+use std::time::Duration;
+
+use http::header::HOST;
+use http::uri::{Authority, Scheme};
+use http::{Request, Response, Uri, Version};
+use hyper::client::conn::http2::{SendRequest, handshake};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::time::{Instant, timeout_at};
+
+use super::http1::Socket;
+use super::pool::Lifetime;
+use super::{Body, BodyError, Failure, Outbound};
+
+#[derive(Clone)]
+pub struct Connection {
+    pub lifetime: Lifetime,
+    sender: SendRequest<Body>,
+    scheme: Scheme,
+}
+
+impl Connection {
+    pub async fn open(socket: Box<dyn Socket>, lifetime: Lifetime, tls: bool) -> Result<Self, Failure> {
+        let opened = handshake(TokioExecutor::new(), TokioIo::new(socket)).await;
+        let (sender, driver) = opened.map_err(|error| Failure::Unreachable(error.to_string()))?;
+        tokio::spawn(driver);
+        Ok(Self { lifetime, sender, scheme: if tls { Scheme::HTTPS } else { Scheme::HTTP } })
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.sender.is_closed()
+    }
+
+    /// `patience` runs from now, or from the last part of a body that the client is still sending.
+    /// After `Unreachable` the request is whole again.
+    pub async fn exchange(
+        mut self,
+        request: &mut Outbound<'_>,
+        patience: Duration,
+    ) -> Result<Response<Body>, Failure> {
+        let mut body = std::mem::take(&mut request.body);
+        let upload = body.watch_progress();
+        let message = self.addressed(request.to_request()).map(|()| body);
+        let mut answer = pin!(self.sender.try_send_request(message));
+        let mut deadline = Instant::now() + patience;
+        let mut error = loop {
+            match timeout_at(deadline, &mut answer).await {
+                Ok(Ok(mut response)) => {
+                    // The client's connection is not bound by the backend's version.
+                    *response.version_mut() = Version::default();
+                    return Ok(response.map(|body| Body::streaming(body, u64::MAX, patience)));
+                }
+                Ok(Err(error)) => break error,
+                Err(_) => {
+                    let extended = upload.as_ref().map(|progress| *progress.lock() + patience);
+                    deadline = extended.filter(|later| *later > deadline).ok_or(Failure::TimedOut)?;
+                }
+            }
+        };
+        let unsent = error.take_message();
+        let error = error.into_error();
+        Err(match (unsent, error.source().and_then(|source| source.downcast_ref::<BodyError>())) {
+            (Some(unsent), _) => {
+                request.body = unsent.into_body();
+                Failure::Unreachable(error.to_string())
+            }
+            (None, Some(body)) => Failure::RequestBody(body.clone()),
+            (None, None) => Failure::Broken(error.to_string()),
+        })
+    }
+
+    /// HTTP/2 carries the scheme and the host in the URI.
+    fn addressed(&self, mut request: Request<()>) -> Request<()> {
+        let mut uri = request.uri().clone().into_parts();
+        uri.scheme = Some(self.scheme.clone());
+        let host = request.headers_mut().remove(HOST);
+        uri.authority = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
+        request
+    }
+}
