@@ -46,13 +46,17 @@ fn unanswered(queries: &str, metrics: &Metrics) -> BTreeSet<String> {
         }
         // Prometheus adds `job` itself.
         for pair in matcher.captures_iter(&found[0]).filter(|pair| &pair[1] != "job") {
-            let absent = pair[2].split('|').filter(|value| metrics.series(name, &[(&pair[1], value)]).is_empty());
+            let absent =
+                pair[2].split('|').filter(|value| metrics.series(name, &[(&pair[1], value)]).is_empty());
             missing.extend(absent.map(|value| format!("{name}{{{}={value}}}", &pair[1])));
         }
     }
     for line in queries.lines() {
         for labels in captured(r"\bby \(([^)]*)\)", line) {
-            for (label, found) in labels.split(", ").flat_map(|label| selector.captures_iter(line).map(move |found| (label, found))) {
+            for (label, found) in labels
+                .split(", ")
+                .flat_map(|label| selector.captures_iter(line).map(move |found| (label, found)))
+            {
                 let has_label = Regex::new(&format!(r"(?m)^{}\{{(.*,)?{label}=", &found[1])).unwrap();
                 if !has_label.is_match(&metrics.0) {
                     missing.insert(format!("{} by {label}", &found[1]));
@@ -77,7 +81,8 @@ async fn every_series_that_is_queried_is_exported_from_the_start() {
     let queries = read(ALERTS) + &read(DASHBOARD).replace(r#"\""#, "\"");
     assert_eq!(unanswered(&queries, &metrics), BTreeSet::new());
 
-    let misspelt = "anteroom_stok\nanteroom_stock_tickets{state=~\"held|lost\"}\nsum by (tier) (anteroom_stock_tickets)";
+    let misspelt =
+        "anteroom_stok\nanteroom_stock_tickets{state=~\"held|lost\"}\nsum by (tier) (anteroom_stock_tickets)";
     let wanted = ["anteroom_stok", "anteroom_stock_tickets{state=lost}", "anteroom_stock_tickets by tier"];
     assert_eq!(unanswered(misspelt, &metrics), wanted.map(String::from).into());
 }

@@ -42,7 +42,10 @@ async fn check(file: &Path) -> Finished {
     let mut command = anteroom(["check", "--config"]);
     for found in Regex::new(r"\$\{(\w+)\}").unwrap().captures_iter(&fs::read_to_string(file).unwrap()) {
         let is_redis = found[1].contains("REDIS") && found[1].contains("URL");
-        command.env(&found[1], if is_redis { "redis://127.0.0.1".into() } else { format!("{:x<40}", &found[1]) });
+        command.env(
+            &found[1],
+            if is_redis { "redis://127.0.0.1".into() } else { format!("{:x<40}", &found[1]) },
+        );
     }
     run(command.arg(file)).await
 }
@@ -60,7 +63,9 @@ async fn every_shipped_configuration_is_valid() {
 #[tokio::test]
 async fn every_configuration_in_the_docs_is_valid() {
     let blocks = Regex::new(r"(?ms)^ *```toml( fragment)?\n(.*?)^ *```").unwrap();
-    let incomplete = Regex::new("missing key|there is no|cannot read|cannot use|needs|name ").unwrap();
+    let incomplete =
+        Regex::new("missing key|there is no|there are none|is named|cannot read|cannot use|needs|name ")
+            .unwrap();
     let (folder, mut wrong, mut whole) = (tempfile::tempdir().unwrap(), Vec::new(), 0);
     for (page, text) in pages() {
         for block in blocks.captures_iter(&text) {
@@ -79,7 +84,11 @@ async fn every_configuration_in_the_docs_is_valid() {
 fn every_link_leads_somewhere() {
     let links = Regex::new(r#"(?:\]\(|src=")([^)#":]*)(?:#([^)]+))?[)"]"#).unwrap();
     let anchor = |heading: &str| {
-        let kept = heading.trim_start_matches('#').trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     let mut broken = Vec::new();

@@ -33,7 +33,8 @@ impl<'s> Writer<'s> {
     fn shapes(&self, value: &'s Value) -> Vec<&'s Value> {
         let referred = value["$ref"].as_str().filter(|name| !name.ends_with("/Selector"));
         let referred = referred.and_then(|name| self.schema.pointer(&name[1..]));
-        let options = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|word| value[word].as_array()).flatten();
+        let options =
+            ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|word| value[word].as_array()).flatten();
         [value].into_iter().chain(options.chain(referred).flat_map(|option| self.shapes(option))).collect()
     }
 
@@ -51,7 +52,8 @@ impl<'s> Writer<'s> {
         let mut rows = String::new();
         for (name, property) in keys(table) {
             let key = format!("{prefix}{name}");
-            let is_required = table["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+            let is_required =
+                table["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
             let row = self.row(&key, property);
             rows += &if is_required { row.replacen("` |", "` (required) |", 1) } else { row };
             let Some((path, inner)) = self.table_in(property, key) else { continue };
@@ -71,7 +73,8 @@ impl<'s> Writer<'s> {
         let described = shapes.iter().find_map(|shape| shape["description"].as_str());
         let mut meaning = described.unwrap_or_else(|| panic!("`{key}` has no doc comment")).to_owned();
         let listed = shapes.iter().filter_map(|shape| shape["enum"].as_array()).flatten();
-        let choices = listed.chain(shapes.iter().filter_map(|shape| shape.get("const"))).filter_map(Value::as_str);
+        let choices =
+            listed.chain(shapes.iter().filter_map(|shape| shape.get("const"))).filter_map(Value::as_str);
         let choices: Vec<_> = choices.collect();
         if choices.iter().any(|choice| !meaning.contains(choice)) {
             meaning += &format!(" One of `{}`.", choices.join("`, `"));
