@@ -1,7 +1,7 @@
 -- One sale's keys. A call reads what it needs at once, works in memory, and writes the result at once.
 --
 -- KEYS  book    hash: the sale, its pools, holds, buyers, orders, tokens and responses
---       seats   hash: seat -> the hold that has it
+--       seats   hash: seat -> the holds that have it: one, unless the backend itself sold it twice
 --       due     sorted set: groups of fields of the book, by when they need a look
 --       log     stream: the ledger; one entry per call, whose id is the number of its last change
 --       queue   stream: requests still to be delivered

@@ -2,7 +2,7 @@
 --
 -- p:<pool>   total, held, sold, and what a mirrored shop has held and sold by itself
 -- b:<buyer>  the sums by pool that they hold or have bought, and their latest holds, newest first
--- luacheck: no unused, globals fields book seats terms parsed Lines
+-- luacheck: no unused, globals fields book seats terms parsed Lines join without
 local Counts = {}
 local EMPTY = '[0,0,0,0,0]'
 
@@ -65,9 +65,10 @@ function Counts.shift(id, text, from, to)
     local pool = pools[line.pool]
     if from then pool[from] = pool[from] - line.quantity end
     if to then pool[to] = pool[to] + line.quantity end
-    -- An imported order may name a seat that is taken, which then stays with its first holder.
-    if line.seat and not (from and to) and (seats:get(line.seat) or id) == id then
-      seats:set(line.seat, to and id or false)
+    -- The backend's own record may name a seat that is taken. It is free again once nobody has it.
+    if line.seat and not (from and to) then
+      local holders = (to and join or without)(seats:get(line.seat) or '', id)
+      seats:set(line.seat, holders ~= '' and holders)
     end
   end
 end

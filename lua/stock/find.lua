@@ -37,8 +37,7 @@ function Find.current(holds)
 end
 
 -- A buyer's unpaid holds, and with `paid` the paid ones too. If there are none, a latest hold that expired.
-function Find.basket(holds, order, paid)
-  holds = keep_if(holds, function(hold) return order == '' or hold.order == '' or hold.order == order end)
+function Find.basket(holds, paid)
   local basket = keep_if(holds, function(hold)
     return hold.state == 'held' or hold.state == 'unresolved' or (paid and hold.state == 'sold')
   end)

@@ -3,10 +3,11 @@
 -- deadline   when it expires, once held; `term` is the longest term that it was given
 -- watch      pending: when it turns unresolved; held: until when a payment protects it; ended: when to forget it
 -- replaces   the holds that end if the backend accepts this one; each names it as its `successor`
+-- by         how those were found: by 'order' or by 'buyer'
 -- changes    how often a paid order was replaced to arrive at this one
 -- page       i:<page> lists the holds that one call made
 -- moved      when its state, lines or order last changed
--- luacheck: no unused, globals Key fields after book Book sale terms Lines Counts split
+-- luacheck: no unused, globals Key fields after book Book sale terms Lines Counts split without
 local Holds = {}
 
 local BUCKET = { pending = 'held', queued = 'held', unresolved = 'held', held = 'held', sold = 'sold' }
@@ -20,11 +21,11 @@ function Holds.get(id)
   if loaded[id] then return loaded[id] end
   local record = book:get(id)
   if not record then return nil end
-  local _, state, deadline, created, order, buyer, pass, lines, watch, term, replaces, successor, changes, once, page,
-    moved = fields('ssssssssssssssss', record)
+  local _, state, deadline, created, order, buyer, pass, lines, watch, term, replaces, by, successor, changes, once,
+    page, moved = fields('sssssssssssssssss', record)
   loaded[id] = {
     id = id, state = state, deadline = deadline, created = created, order = order, buyer = buyer, pass = pass,
-    lines = lines, watch = watch, term = term, replaces = replaces, successor = successor, changes = changes,
+    lines = lines, watch = watch, term = term, replaces = replaces, by = by, successor = successor, changes = changes,
     once = once, page = page, moved = moved,
   }
   return loaded[id]
@@ -53,7 +54,7 @@ end
 function Holds.save(hold)
   local record = hold.id .. '\0' .. hold.state .. '\0' .. hold.deadline .. '\0' .. hold.created .. '\0'
     .. hold.order .. '\0' .. hold.buyer .. '\0' .. hold.pass .. '\0' .. hold.lines .. '\0' .. hold.watch .. '\0'
-    .. hold.term .. '\0' .. hold.replaces .. '\0' .. hold.successor .. '\0' .. hold.changes .. '\0'
+    .. hold.term .. '\0' .. hold.replaces .. '\0' .. hold.by .. '\0' .. hold.successor .. '\0' .. hold.changes .. '\0'
     .. hold.once .. '\0' .. hold.page .. '\0' .. hold.moved .. '\0'
   book:set(hold.id, record)
   local alarm = Holds.alarm(hold)
@@ -93,6 +94,14 @@ local function recount(hold, state, lines)
   count(hold, from, to)
   hold.state = state
   if successor then count(successor, nil, 'held') end
+end
+
+-- Lets `old` stand beside the hold that was to replace it.
+function Holds.spare(old, successor)
+  count(successor, 'held', nil)
+  successor.replaces, old.successor = without(successor.replaces, old.id), ''
+  count(successor, nil, 'held')
+  Holds.save(old)
 end
 
 local function drop_delivery(id)
@@ -147,7 +156,7 @@ end
 function Holds.new(id, state, buyer, lines)
   return {
     id = id, state = state, deadline = after[terms.hold], created = after[0], order = '', buyer = buyer, pass = '',
-    lines = lines, watch = '', term = '', replaces = '', successor = '', changes = '0', once = '', page = '',
+    lines = lines, watch = '', term = '', replaces = '', by = '', successor = '', changes = '0', once = '', page = '',
     moved = after[0],
   }
 end

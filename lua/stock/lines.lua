@@ -55,3 +55,7 @@ end
 local function join(list, item)
   return list == '' and item or list .. ',' .. item
 end
+
+local function without(ids, id)
+  return ((',' .. ids):gsub(',' .. id, ''):sub(2))
+end

@@ -56,7 +56,7 @@ local function forerunners(hold, by, name)
     changes = math.max(changes, old.changes + (old.state == 'sold' and 1 or 0))
     hold.replaces = join(hold.replaces, old.id)
   end
-  hold.changes = tostring(changes)
+  hold.by, hold.changes = by, tostring(changes)
   return olds
 end
 

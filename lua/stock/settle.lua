@@ -23,13 +23,18 @@ local function attach(hold, order)
   if #ids < ORDER_HOLDS_LENGTH then book:set('o:' .. order, join(ids, hold.id)) end
 end
 
--- The backend took the order: what it replaces ends, and passes on its order id and its payment.
+-- The backend took the order, and what it replaces ends. An order that was changed passes on its payment.
+-- An earlier basket is an order of its own, so a payment for it still counts, before this or after.
 local function accept(hold, state, source)
   if hold.replaces ~= '' then
     for _, old in ipairs(Holds.list(hold.replaces)) do
       if hold.order == '' and old.order ~= '' then attach(hold, old.order) end
-      if old.state == 'sold' then state = 'sold' end
-      if BUCKET[old.state] or old.state == 'expired' then Holds.move(old, 'replaced', source) end
+      if hold.by == 'buyer' and old.state == 'sold' then
+        Holds.spare(old, hold)
+      elseif BUCKET[old.state] or old.state == 'expired' then
+        if old.state == 'sold' then state = 'sold' end
+        Holds.move(old, hold.by == 'buyer' and 'released' or 'replaced', source)
+      end
     end
   end
   Holds.move(hold, state, source)
@@ -128,11 +133,11 @@ local function catch_up(order)
   end
 end
 
-local function targets(by, name, action, order)
+local function targets(by, name, action)
   local holds = Find.holds(by, name)
   if by == 'order' then return Find.current(holds) end
   if by == 'hold' then return holds end
-  return Find.basket(holds, order, action == 'refund' or action == 'refund_lines' or action == 'cancel')
+  return Find.basket(holds, action == 'refund' or action == 'refund_lines' or action == 'cancel')
 end
 
 -- An order may be known by a second id, such as a basket's and then the order's own; both then find it.
@@ -145,7 +150,7 @@ end
 
 function Operations.settle(text, start)
   local by, name, action, argument, event, order, source, own, answered, rest = fields('sssssssss', text, start)
-  local holds = targets(by, name, action, order)
+  local holds = targets(by, name, action)
   if #holds == 0 and own ~= '' and action ~= 'release' and not book:get('o:' .. order) then
     -- The backend has an order whose hold was lost, and which came too late for the last reconciliation.
     Sale.halt('lost hold')
@@ -183,7 +188,7 @@ end
 -- Outcomes  ok, hold_expired
 function Operations.require(text, start)
   local by, name, patience = fields('sss', text, start)
-  local holds = targets(by, name, 'sell', '')
+  local holds = targets(by, name, 'sell')
   if #holds == 0 then return 'hold_expired\0' end
   for _, hold in ipairs(holds) do
     local overdue = hold.state == 'held' and tonumber(hold.deadline) <= tonumber(after[0])

@@ -1,13 +1,9 @@
 -- What time does: a pending hold turns unresolved, a held one expires, and an ended one is forgotten.
--- luacheck: no unused, globals Key NEVER fields now book sale terms Counts Holds
+-- luacheck: no unused, globals Key NEVER fields now book sale terms Counts Holds without
 local Sweep = {}
 
 local MOST_PER_SWEEP = 400
 local ON_EXPIRY = { release = 'expired', keep = 'unresolved', sell = 'sold' }
-
-local function without(ids, id)
-  return ((',' .. ids):gsub(',' .. id, ''):sub(2))
-end
 
 local function unlist(name, id)
   local ids = without(book:get(name) or '', id)

@@ -56,7 +56,8 @@ pub fn pair<'a>(orders: &'a [BackendOrder], holds: &'a [Hold], guess_pending: bo
     for (order, own) in &mut paired {
         if own.is_empty() && order.holds.is_empty() && order.state != OrderState::Cancelled {
             let alike = nameless.get_mut(&likeness(&order.buyer, order.lines.as_deref().unwrap_or_default()));
-            own.extend(alike.and_then(Vec::pop).inspect(|hold| drop(guessed.insert(hold.id))));
+            own.extend(alike.and_then(Vec::pop));
+            guessed.extend(own.iter().map(|hold| hold.id));
         }
     }
     unclaimed.retain(|hold| !guessed.contains(&hold.id));

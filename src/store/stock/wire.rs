@@ -144,7 +144,7 @@ impl<'a> Reader<'a> {
         let (order, buyer) = (self.optional_text()?, self.optional_text()?);
         let pass = self.optional_text()?.map(|pass| PassRef(pass.into()));
         let lines = self.raw()?.split_terminator(',').map(line).collect::<Result<_, _>>()?;
-        for _only_for_the_scripts in ["watch", "term", "replaces", "successor", "changes", "once"] {
+        for _only_for_the_scripts in ["watch", "term", "replaces", "by", "successor", "changes", "once"] {
             self.raw()?;
         }
         let (page, changed_at) = (self.parse()?, self.parse()?);
