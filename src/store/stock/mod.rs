@@ -4,6 +4,8 @@ mod book;
 mod directory;
 mod error;
 mod hold;
+#[cfg(test)]
+mod model;
 pub mod op;
 mod report;
 mod wire;
