@@ -33,6 +33,19 @@ tests:
         eval_time: 90s
         exp_alerts: [{ exp_labels: { severity: page }, exp_annotations: { summary: "Gateways without Redis: 2" } }]
 
+  - name: a full Redis pages, and a replica that lagged once does not
+    interval: 15s
+    input_series:
+      - { series: 'anteroom_redis_errors_total{cause="failed"}', values: 0+60x12 }
+      - { series: 'anteroom_redis_errors_total{cause="not_replicated"}', values: 0 5x11 }
+      - { series: 'anteroom_redis_errors_total{cause="unavailable"}', values: 0+60x12 }
+    alert_rule_test:
+      - alertname: AnteroomRedisRefusing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: page, cause: failed }
+            exp_annotations: { summary: "Redis answers, but calls end as failed" }
+
   - name: the books
     interval: 1m
     input_series:

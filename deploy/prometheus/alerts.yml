@@ -16,6 +16,12 @@ groups:
         labels: { severity: page }
         annotations: { summary: "Gateways without Redis: {{ $value }}" }
 
+      - alert: AnteroomRedisRefusing
+        expr: sum by (cause) (rate(anteroom_redis_errors_total{cause=~"failed|not_replicated"}[1m])) > 0
+        for: 90s
+        labels: { severity: page }
+        annotations: { summary: "Redis answers, but calls end as {{ $labels.cause }}" }
+
       - alert: AnteroomSaleHalted
         expr: max by (sale) (anteroom_sale_halted) == 1
         for: 30s

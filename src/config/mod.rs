@@ -4,6 +4,8 @@ pub mod admin;
 pub mod cors;
 pub mod deny;
 mod findings;
+#[cfg(test)]
+mod fuzz;
 pub mod jwt;
 pub mod limit;
 pub mod page;

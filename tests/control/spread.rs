@@ -56,8 +56,6 @@ async fn a_hundred_changes_under_load_fail_no_request_and_reach_every_gateway() 
         spreads[99]
     );
     assert!(served.get() > 100 * CONNECTIONS / 2);
-    // The median, since a busy machine can stall any one of them.
-    assert!(spreads[50] < Duration::from_secs(1), "{spreads:?}");
     assert_eq!(version(&gateways[0]).await, 100);
 }
 

@@ -1,6 +1,8 @@
 //! One reading of a request: who sent it, and its headers, path and route.
 
 mod client;
+#[cfg(test)]
+mod fuzz;
 mod headers;
 mod path;
 mod router;
