@@ -46,6 +46,18 @@ tests:
           - exp_labels: { severity: page, cause: failed }
             exp_annotations: { summary: "Redis answers, but calls end as failed" }
 
+  - name: a feed that fails once is quiet
+    interval: 1m
+    input_series:
+      - { series: 'anteroom_feed_failures_total{sale="tour",feed="mirror"}', values: 0+1x9 }
+      - { series: 'anteroom_feed_failures_total{sale="tour",feed="reconcile"}', values: 0 0 0 1x6 }
+    alert_rule_test:
+      - alertname: AnteroomFeedFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: notify, sale: tour, feed: mirror }
+            exp_annotations: { summary: The mirror feed of tour keeps failing }
+
   - name: the books
     interval: 1m
     input_series:

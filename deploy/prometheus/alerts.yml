@@ -122,6 +122,11 @@ groups:
         labels: { severity: notify }
         annotations: { summary: "{{ $labels.sale }}/{{ $labels.pool }} has {{ $value }} more out than its total" }
 
+      - alert: AnteroomFeedFailing
+        expr: sum by (sale, feed) (increase(anteroom_feed_failures_total[5m])) > 2
+        labels: { severity: notify }
+        annotations: { summary: "The {{ $labels.feed }} feed of {{ $labels.sale }} keeps failing" }
+
       - alert: AnteroomConfigNotApplied
         expr: anteroom_config_problem == 1
         for: 30s

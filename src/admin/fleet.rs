@@ -67,10 +67,11 @@ impl Fleet {
         let help = "Gateways that were reporting when Redis last answered";
         let gateways = gauges("anteroom_gateways", help, &[]).with_label_values::<&str>(&[]);
         gateways.set(1);
-        let mut meter = Meter::new();
+        let (mut meter, mut last_count) = (Meter::new(), 1);
         loop {
             if let Some(count) = self.exchange().await {
-                self.gateway.limits.set_gateways(count);
+                // The first to report after an outage finds itself alone, and Redis may go again.
+                self.gateway.limits.set_gateways(count.max(std::mem::replace(&mut last_count, count)));
                 gateways.set(count.into());
             }
             tokio::time::sleep(HEARTBEAT).await;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::json;
+use testkit::redis::{RedisSetup, Relay, Topology};
 use testkit::{Backend, Gateway, Raw, Setup, eventually};
 use tokio::time::sleep;
 
@@ -123,8 +124,8 @@ async fn running_gateways_restore_the_changes_that_redis_loses() {
 
 #[tokio::test]
 async fn a_lost_reply_makes_one_version() {
-    let redis = testkit::redis::Redis::start().await;
-    let relay = testkit::redis::Relay::start(&redis.servers()[0]).await;
+    let redis = RedisSetup::new(Topology::Single).start().await;
+    let relay = Relay::start(&redis.servers()[0]);
     let gateway = Setup::new(SITE).with(&relay.config()).start().await;
     gateway.patch_config(rate(10)).await;
     gateway.patch_config(rate(20)).await;

@@ -71,9 +71,11 @@ fn unanswered(queries: &str, metrics: &Metrics) -> BTreeSet<String> {
 #[tokio::test]
 async fn every_series_that_is_queried_is_exported_from_the_start() {
     let shop = Backend::start(|_| async { answer(200, "") }).await;
-    let gateway = Setup::new(CONFIG).upstream("shop", shop.url()).start().await;
+    let feed = format!("sales.tour.reconcile.url = {:?}", shop.url());
+    let gateway = Setup::new(CONFIG).upstream("shop", shop.url()).with(&feed).start().await;
     eventually("the sale's counts are exported", async || {
         gateway.metric("anteroom_stock_tickets", &[("state", "available")]).await == 10.0
+            && !gateway.metrics().await.series("anteroom_feed_failures_total", &[]).is_empty()
     })
     .await;
 

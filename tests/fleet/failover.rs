@@ -83,24 +83,30 @@ async fn a_dead_shard_spares_the_sales_on_the_others() {
     order(&gateway).await.expect(201);
 }
 
+async fn waits_for_a_replica(topology: Topology) {
+    let redis = RedisSetup::new(topology).replicas(1).setting("cluster-node-timeout 60000").start().await;
+    let section = redis.config_with_default_timeout() + "timeout = '10s'\nwait_replicas = 1";
+    let (shop, gateway) = Shop::open(&section).await;
+    order(&gateway).await.expect(201);
+    let replicas = &redis.servers()[redis.servers().len() / 2..];
+
+    replicas.iter().for_each(|replica| replica.freeze());
+    let mut waiting = std::pin::pin!(order(&gateway));
+    // WAIT blocks its connection, which must not be the one that everything else uses.
+    tokio::select! {
+        reply = &mut waiting => panic!("the order did not wait, or nothing else was answered: {reply:?}"),
+        _ = async { holds(&gateway, 2).await; gateway.fan().join("tour").await } => {}
+    }
+    waiting.await.expect_problem(503, "unavailable");
+    holds(&gateway, 1).await;
+    assert_eq!(shop.orders(), 1);
+
+    replicas.iter().for_each(|replica| replica.resume());
+    sells_again(&gateway).await;
+    holds(&gateway, 2).await;
+}
+
 #[tokio::test]
 async fn with_wait_replicas_no_order_is_forwarded_before_a_replica_has_its_hold() {
-    for topology in [Topology::Single, Topology::Cluster] {
-        let redis = RedisSetup::new(topology).replicas(1).setting("cluster-node-timeout 60000").start().await;
-        let (shop, gateway) = Shop::open(&(redis.config_with_default_timeout() + "wait_replicas = 1")).await;
-        sells_again(&gateway).await;
-        let replicas = &redis.servers()[redis.servers().len() / 2..];
-
-        replicas.iter().for_each(|replica| replica.freeze());
-        order(&gateway).await.expect_problem(503, "unavailable");
-        assert_eq!(shop.orders(), 1);
-        // WAIT blocks its connection, which must not be the one that everything else uses.
-        let (_, joined) = tokio::join!(order(&gateway), async { gateway.fan().join("tour").await });
-        assert_ne!(joined["state"], "outside");
-        holds(&gateway, 1).await;
-
-        replicas.iter().for_each(|replica| replica.resume());
-        sells_again(&gateway).await;
-        holds(&gateway, 2).await;
-    }
+    tokio::join!(waits_for_a_replica(Topology::Single), waits_for_a_replica(Topology::Cluster));
 }

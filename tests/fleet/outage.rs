@@ -49,13 +49,18 @@ async fn passes_work_and_the_line_keeps_its_order_but_admits_nobody() {
 async fn a_room_that_fails_open_closes_again() {
     let redis = Redis::start().await;
     let (_shop, gateway) = Shop::open(&(redis.config() + "[rooms.tour]\nfail_open = true")).await;
-    let (inside, line) = fill_room(&gateway, 1).await;
+    let (inside, mut line) = fill_room(&gateway, 2).await;
+    let guest = line.pop().unwrap();
     redis.kill();
     eventually("a newcomer gets in", async || gateway.get("/inside").await.status == 201).await;
-    line[0].get("/inside").await.expect(201);
+    guest.get("/inside").await.expect(201);
     order(&gateway).await.expect_problem(503, "unavailable");
 
     redis.revive().await;
-    eventually("the fan waits again", async || line[0].get("/inside").await.status == 429).await;
+    // A subresource never joins, so asking adds nobody to the line.
+    let newcomer = async || gateway.get("/inside").header("sec-fetch-dest", "image").await.status;
+    eventually("newcomers wait again", async || newcomer().await == 429).await;
+    // Whoever came in meanwhile may be paying, and is not put out before `idle_timeout`.
+    guest.get("/inside").await.expect(201);
     admits_in_order(&gateway, inside, line).await;
 }

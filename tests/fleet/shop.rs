@@ -73,13 +73,19 @@ impl Shop {
     pub async fn open(redis: &str) -> (Self, Gateway) {
         let shop = Self::new(redis).await;
         let gateway = shop.setup.start().await;
-        gateway.open_sale("tour").await;
+        open_sale(&gateway).await;
         (shop, gateway)
     }
 
     pub fn orders(&self) -> u64 {
         self.backend.requests().iter().filter(|request| request.path() == "/orders").count() as u64
     }
+}
+
+/// Tries again, since with the default timeout a busy machine can look like an outage.
+pub async fn open_sale(gateway: &Gateway) {
+    let opened = async || gateway.admin().post("/v1/sales/tour/open").await.status == 200;
+    eventually("the sale opens", opened).await;
 }
 
 fn unique(kind: &str) -> String {

@@ -66,7 +66,7 @@ async fn flushed_scripts_and_closed_connections_fail_no_order() {
 #[tokio::test]
 async fn a_lost_reply_makes_one_hold_and_two_make_none() {
     let redis = RedisSetup::new(Topology::Single).start().await;
-    let relay = Relay::start(&redis.servers()[0]).await;
+    let relay = Relay::start(&redis.servers()[0]);
     let (shop, gateway) = Shop::open(&relay.config()).await;
     relay.lose_replies("lucky", 1);
     order_as(&gateway, "lucky").await.expect(201);

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use testkit::{Gateway, eventually};
+use testkit::redis::Redis;
+use testkit::{Gateway, Setup, eventually};
 use tokio::time::sleep;
 
-use crate::{RATED, SCOPES, every_kind, fleet, limited, passing};
+use crate::{RATED, SCOPES, every_kind, fleet, limited, passing, start_all};
 
 #[tokio::test]
 async fn exactly_40_of_400_pass_through_two_gateways() {
@@ -107,6 +108,21 @@ async fn a_bucket_allows_its_burst_and_then_its_rate() {
         .await;
         assert!(passed as f64 <= 30.0 + 10.0 * started.elapsed().as_secs_f64(), "{passed} in {scope}");
     }
+}
+
+#[tokio::test]
+async fn gateways_whose_clocks_differ_allow_no_more_than_burst_plus_rate_times_time() {
+    let redis = Redis::start().await;
+    let setup = Setup::new(&limited("l", "rate = '5/s'; burst = 10; scope = 'fleet'")).with(&redis.config());
+    let gateways: [_; 2] = start_all(&setup.with_own_clock()).await;
+    gateways[1].set_clock(5).await;
+    // By their own clocks, each change of gateway would refill the bucket.
+    let (started, mut passed) = (Instant::now(), 0);
+    for turn in 0..8 {
+        passed += passing(20, |_| gateways[turn % 2].get("/l")).await;
+        sleep(Duration::from_millis(250)).await;
+    }
+    assert!(passed > 10 && passed as f64 <= 10.0 + 5.0 * started.elapsed().as_secs_f64(), "{passed}");
 }
 
 /// A request was judged between its sending and its answer, so this holds however slow the machine is.

@@ -1,19 +1,16 @@
 //! What goes wrong. Each fault is over, but for its consequences, when `inject` returns.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
-use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
 use testkit::eventually;
 use tokio::time::sleep;
 
 use super::crowd::Crowd;
 use super::office;
 use super::shop::Mood;
-use super::stage::{CLOCK_FILE, GATEWAYS, Stage};
+use super::stage::{GATEWAYS, Stage};
 use crate::shop::SALE_KEY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +81,8 @@ impl Fault {
             }
             Self::FreezeRedis => {
                 stage.redis.freeze();
-                sleep(span * 2).await;
+                crate::shop::sees_redis(&stage.gateways[0], false).await;
+                sleep(span).await;
                 stage.redis.resume();
             }
             Self::LoseReplies => {
@@ -171,17 +169,5 @@ async fn in_mood(stage: &Stage, mood: Mood, until: impl Future<Output = ()>) {
 /// Steps each gateway's wall clock to up to an hour off, where it stays.
 async fn skew_clocks(stage: &Stage, rng: &mut Rng) {
     let offsets = [rng.i64(-3600..-60), rng.i64(60..3600), rng.i64(-10..10)];
-    for (gateway, offset) in stage.gateways.iter().zip(offsets) {
-        // Renamed into place, so that the file is never read half written.
-        fs::write(gateway.dir().join("next"), format!("{offset:+}")).unwrap();
-        fs::rename(gateway.dir().join("next"), gateway.dir().join(CLOCK_FILE)).unwrap();
-    }
-    for (gateway, offset) in stage.gateways.iter().zip(offsets) {
-        eventually("a gateway's clock is off (is libfaketime installed?)", async || {
-            let reply = gateway.admin().get("/healthz").await;
-            let date = DateTimeParser::new().parse_timestamp(reply.header("date").unwrap()).unwrap();
-            (date.as_second() - Timestamp::now().as_second() - offset).abs() <= 2
-        })
-        .await;
-    }
+    join_all(stage.gateways.iter().zip(offsets).map(|(gateway, offset)| gateway.set_clock(offset))).await;
 }

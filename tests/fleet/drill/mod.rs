@@ -33,6 +33,8 @@ pub struct Act {
     /// Whether Redis keeps every hold through this act's faults. If not, the sale may halt.
     durable: bool,
     redis_faults: &'static [Fault],
+    /// A long `redis.timeout`, for the drills that share the machine with other tests.
+    patient: bool,
 }
 
 const ACTS: [Act; 5] = [
@@ -41,30 +43,35 @@ const ACTS: [Act; 5] = [
         topology: Topology::Single,
         durable: true,
         redis_faults: &[KillRedis, FreezeRedis, LoseReplies, GrowQueue],
+        patient: true,
     },
     Act {
         name: "one server, losing data",
         topology: Topology::Single,
         durable: false,
         redis_faults: &[EmptyRedis, RollBackRedis],
+        patient: true,
     },
     Act {
         name: "Sentinel, wait_replicas",
         topology: Topology::Sentinel,
         durable: true,
         redis_faults: &[KillPrimary, FreezePrimary, GrowQueue],
+        patient: true,
     },
     Act {
         name: "Sentinel, no waiting",
         topology: Topology::Sentinel,
         durable: false,
         redis_faults: &[KillPrimaryAheadOfReplicas, KillPrimary],
+        patient: true,
     },
     Act {
         name: "Cluster, wait_replicas",
         topology: Topology::Cluster,
         durable: true,
         redis_faults: &[KillPrimary, FreezePrimary, GrowQueue],
+        patient: true,
     },
 ];
 
@@ -108,14 +115,14 @@ impl Act {
 }
 
 /// The acts run side by side, since each spends most of its time waiting.
-fn perform(seed: u64, mut faults_of: impl FnMut(usize, &Act, &mut Rng) -> Vec<Fault>) -> Vec<Outcome> {
+fn perform(acts: [Act; 5], seed: u64, mut faults_of: impl FnMut(usize, &Act, &mut Rng) -> Vec<Fault>) -> Vec<Outcome> {
     println!("seed {seed}");
     let mut rng = Rng::with_seed(seed);
     let mut begin = |(index, act): (usize, Act)| {
         let (faults, seed) = (faults_of(index, &act, &mut rng), rng.u64(..));
         thread::spawn(move || act.play(faults, seed, &testkit::binary()))
     };
-    let running: Vec<_> = ACTS.into_iter().enumerate().map(&mut begin).collect();
+    let running: Vec<_> = acts.into_iter().enumerate().map(&mut begin).collect();
     // Every act ends, and so stops its processes, before the failure of one is passed on.
     let ended: Vec<_> = running.into_iter().map(thread::JoinHandle::join).collect();
     let (outcomes, broken): (Vec<_>, Vec<_>) = ended.into_iter().partition(Result::is_ok);
@@ -137,7 +144,7 @@ fn in_full() {
     let total = setting("FAULTS").unwrap_or(200) as usize;
     let seed = setting("SEED").unwrap_or_else(|| fastrand::u64(..1_000_000));
     let share = |index| (total + ACTS.len() - 1 - index) / ACTS.len();
-    let outcomes = perform(seed, |index, act, rng| act.deal(share(index), rng));
+    let outcomes = perform(ACTS.map(|act| Act { patient: false, ..act }), seed, |index, act, rng| act.deal(share(index), rng));
     let slowest = outcomes.iter().flat_map(|outcome| &outcome.resumed).max();
     assert!(slowest <= Some(&RESUME_WITHIN), "selling resumed {slowest:?} after a promotion");
 }
@@ -151,7 +158,7 @@ fn in_short() {
         &[KillPrimaryAheadOfReplicas, DeadBackend],
         &[RollingRestart, KillPrimary, SlowBackend],
     ];
-    let outcomes = perform(1, |index, _, _| faults[index].to_vec());
+    let outcomes = perform(ACTS, 1, |index, _, _| faults[index].to_vec());
 
     let mut evidence = outcomes.into_iter().next().unwrap().evidence;
     evidence.holds_before_reconciling.clear();

@@ -12,11 +12,6 @@ use crate::shop::sale;
 /// `upstreams.shop.timeout`. By then no order that was sent before a halt is still on its way.
 const UPSTREAM_TIMEOUT: Duration = Duration::from_millis(1500);
 
-pub async fn open(gateway: &Gateway) {
-    let opened = async || gateway.admin().post("/v1/sales/tour/open").await.status == 200;
-    eventually("the sale opens", opened).await;
-}
-
 /// The sale, unless Redis is away.
 async fn glance(gateway: &Gateway) -> Value {
     gateway.admin().get("/v1/sales/tour").await.json()

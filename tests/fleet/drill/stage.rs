@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
-use testkit::redis::{Redis, RedisSetup, Relay, Topology};
+use futures_util::future::join_all;
+use testkit::redis::{PATIENT, Redis, RedisSetup, Relay, Topology};
 use testkit::{Backend, Gateway, Setup, eventually};
+use tokio::sync::Mutex;
 
 use super::crowd::Crowd;
 use super::shop::{self, SharedBooks};
@@ -17,8 +19,6 @@ pub const PER_BUYER: u64 = 4;
 pub const BLOCK: u64 = 24;
 /// The pool that never runs out, to see whether a gateway sells.
 pub const STANDING: &str = "standing";
-/// Holds the offset of a gateway's wall clock, in its folder.
-pub const CLOCK_FILE: &str = "clock";
 
 pub struct Stage {
     pub act: Act,
@@ -44,13 +44,13 @@ impl Stage {
         let single = act.topology == Topology::Single;
         // With two replicas, one is left to confirm holds after a failover.
         let redis = RedisSetup::new(act.topology).replicas(if single { 0 } else { 2 }).start().await;
-        let relay = if single { Some(Relay::start(&redis.servers()[0]).await) } else { None };
+        let relay = single.then(|| Relay::start(&redis.servers()[0]));
         let section = match &relay {
-            Some(relay) => format!("redis.url = {:?}", relay.url()),
+            Some(relay) => format!("[redis]\nurl = {:?}\n", relay.url()),
             None => {
-                format!("{}wait_replicas = {}", redis.config_with_default_timeout(), u8::from(act.durable))
+                format!("{}wait_replicas = {}\n", redis.config_with_default_timeout(), u8::from(act.durable))
             }
-        };
+        } + if act.patient { PATIENT } else { "" };
         let books = SharedBooks::default();
         let (backend, pages) = (shop::start(books.clone(), rng).await, Backend::ok().await);
         let mut totals: BTreeMap<_, _> = (0..blocks).map(|block| (pool_of(block), BLOCK)).collect();
@@ -63,30 +63,32 @@ impl Stage {
             .with(&format!("[sales.tour]\nper_buyer = {PER_BUYER}\n{pools}"))
             .upstream("shop", backend.url())
             .upstream("pages", pages.url())
-            .file(CLOCK_FILE, "+0")
-            .env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")
-            .env("FAKETIME_TIMESTAMP_FILE", CLOCK_FILE)
-            .env("FAKETIME_CACHE_DURATION", "1")
-            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+            .with_own_clock();
         let mut gateways = Vec::new();
         for _ in 0..GATEWAYS {
             gateways.push(setup.start().await);
         }
-        office::open(&gateways[0]).await;
+        crate::shop::open_sale(&gateways[0]).await;
         Self { act, gateways, setup, redis, relay, backend, books, totals, halts: 0, _pages: pages }
     }
 
     /// Does what an operator would, until every gateway sells.
     pub async fn recover(&mut self, crowd: &Crowd) {
-        for door in 0..GATEWAYS {
+        let at_work = Mutex::new(&mut self.halts);
+        let sells = async |(door, gateway)| {
             eventually("a gateway sells again", async || {
-                if office::is_halted(&self.gateways[door]).await {
-                    self.halts += 1;
-                    office::reconcile(&self.gateways[door], &self.books).await;
+                if crowd.buys_at(door).await {
+                    return true;
                 }
-                crowd.buys_at(door).await
+                let mut halts = at_work.lock().await;
+                if office::is_halted(gateway).await {
+                    **halts += 1;
+                    office::reconcile(gateway, &self.books).await;
+                }
+                false
             })
             .await;
-        }
+        };
+        join_all(self.gateways.iter().enumerate().map(sells)).await;
     }
 }

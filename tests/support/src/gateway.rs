@@ -7,13 +7,14 @@ use std::{
     process::{Command, ExitStatus},
 };
 
+use jiff::Timestamp;
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
     ADMIN_TOKEN, Call, Fan, Finished, Metrics, PATIENCE, Process, Setup, Wait, client_builder, run,
-    setup::CONFIG_FILE, signal_pid,
+    eventually, setup::{CLOCK_FILE, CONFIG_FILE}, signal_pid,
 };
 
 /// Killed when dropped; a failing test shows the end of its log.
@@ -141,6 +142,19 @@ impl Gateway {
                 None => wait.pause().await,
             }
         }
+    }
+
+    /// Steps the wall clock of a gateway from [`Setup::with_own_clock`] to so many seconds ahead of ours.
+    pub async fn set_clock(&self, offset: i64) {
+        // Renamed into place, so that the file is never read half written.
+        fs::write(self.dir().join("next"), format!("{offset:+}")).unwrap();
+        fs::rename(self.dir().join("next"), self.dir().join(CLOCK_FILE)).unwrap();
+        eventually("the gateway's clock is off (is libfaketime installed?)", async || {
+            let ours = || Timestamp::now().as_second() + offset;
+            let (before, overview) = (ours(), self.admin_json("/v1/overview").await);
+            (before..=ours()).contains(&overview["at"].as_str().unwrap().parse::<Timestamp>().unwrap().as_second())
+        })
+        .await;
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -10,6 +10,8 @@ use crate::{Finished, Gateway, anteroom, repository};
 pub const ADMIN_TOKEN: &str = "test-admin-token-0123456789abcdef";
 
 pub(crate) const CONFIG_FILE: &str = "anteroom.toml";
+/// Holds the offset of a gateway's wall clock, in its folder.
+pub(crate) const CLOCK_FILE: &str = "clock";
 
 #[derive(Clone, Default)]
 pub struct Setup {
@@ -80,6 +82,15 @@ impl Setup {
     pub fn under(mut self, wrapper: &[&str]) -> Self {
         self.wrapper = wrapper.iter().map(|word| word.to_string()).collect();
         self
+    }
+
+    /// Runs the gateway under libfaketime, for [`Gateway::set_clock`].
+    pub fn with_own_clock(self) -> Self {
+        self.file(CLOCK_FILE, "+0")
+            .env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")
+            .env("FAKETIME_TIMESTAMP_FILE", CLOCK_FILE)
+            .env("FAKETIME_CACHE_DURATION", "1")
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
     }
 
     /// Runs another build of the gateway.

@@ -18,7 +18,7 @@ pub use self::server::Server;
 pub use self::topology::{RedisSetup, Topology};
 
 /// A busy test machine must not look like a Redis outage.
-const PATIENT: &str = "timeout = \"5s\"\n";
+pub const PATIENT: &str = "timeout = \"5s\"\n";
 
 /// Its processes end when it is dropped.
 pub struct Redis {

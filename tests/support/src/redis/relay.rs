@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
 
 use super::Server;
 
 pub struct Relay {
     port: u16,
     plan: Arc<Plan>,
-    task: JoinHandle<()>,
+    _alive: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
@@ -24,17 +24,22 @@ struct Plan {
 }
 
 impl Relay {
-    pub async fn start(server: &Server) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    /// It has a thread of its own, so that a busy test does not look like a slow Redis.
+    pub fn start(server: &Server) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
         let (port, target) = (listener.local_addr().unwrap().port(), server.port());
-        let plan = Arc::<Plan>::default();
+        let (plan, (alive, dropped)) = (Arc::<Plan>::default(), oneshot::channel());
         let shared = plan.clone();
-        let task = tokio::spawn(async move {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.spawn(async move {
+            let listener = TcpListener::from_std(listener).unwrap();
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(carry(client, target, shared.clone()));
             }
         });
-        Self { port, plan, task }
+        std::thread::spawn(move || runtime.block_on(dropped));
+        Self { port, plan, _alive: alive }
     }
 
     pub fn url(&self) -> String {
@@ -53,12 +58,6 @@ impl Relay {
 
     pub fn replies_lost(&self) -> usize {
         self.plan.lost.load(SeqCst)
-    }
-}
-
-impl Drop for Relay {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }
 

@@ -43,7 +43,9 @@ pub struct Server {
 
 impl Server {
     pub(super) fn spawn(access: &Arc<Access>, is_sentinel: bool, settings: &str) -> Self {
-        let (dir, port, bus) = (TempDir::new().unwrap(), Port::reserve(), Port::reserve());
+        // In memory where possible: Sentinel and Cluster fsync their settings, and a busy disk would stall them.
+        let dir = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let (port, bus) = (Port::reserve(), Port::reserve());
         let listen = access.server_settings(port.number(), is_sentinel);
         let common = format!("bind 127.0.0.1\nlogfile redis.log\ncluster-port {}\n", bus.number());
         fs::write(dir.path().join("redis.conf"), format!("{common}{listen}{settings}")).unwrap();
