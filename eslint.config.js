@@ -22,7 +22,14 @@ export default [
     // The gateway strips line breaks from these, and supplies the two constants.
     files: ['src/edge/page/**'],
     languageOptions: { globals: { TEXT: 'readonly', LANGUAGE: 'readonly' } },
-    rules: { semi: 'error', quotes: ['error', 'single', { allowTemplateLiterals: true }] },
+    rules: {
+      semi: 'error',
+      quotes: ['error', 'single', { allowTemplateLiterals: true }],
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'TemplateLiteral TemplateLiteral', message: 'bundle.rs would strip the spaces from it.' },
+      ],
+    },
   },
   { files: ['tests/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
   {

@@ -9,37 +9,64 @@ if room.is_stale(call.known) then
   return false
 end
 
-for _, fan in ipairs(call.fans) do
-  if slots.marks(fan.number) == 0 then
-    redis.call('ZADD', key.lapses, fan.lapses_at, fan.number)
-    if not redis.call('ZSCORE', key.calls, fan.number) then
-      redis.call('ZADD', key.line, fan.rank, fan.number)
+local function push(list, ...)
+  local length = #list
+  list[length + 1], list[length + 2], list[length + 3] = ...
+end
+
+-- These are the room's most frequent commands, so each is sent once for the whole batch.
+local numbers, reads = {}, {}
+for i, fan in ipairs(call.fans) do
+  numbers[i] = string.format('%d', fan.number)
+  push(reads, 'GET', 'u2', '#' .. numbers[i])
+end
+local marks = redis.call('BITFIELD', key.marks, unpack(reads))
+local called = redis.call('ZMSCORE', key.calls, unpack(numbers))
+local lapses, line = {}, {}
+for i, fan in ipairs(call.fans) do
+  if marks[i] == 0 then
+    push(lapses, string.format('%d', fan.lapses_at), numbers[i])
+    if not called[i] then
+      push(line, string.format('%d', fan.rank), numbers[i])
     end
   end
 end
-slots.call_next()
+for set, members in pairs({ [key.lapses] = lapses, [key.line] = line }) do
+  if #members > 0 then
+    redis.call('ZADD', set, unpack(members))
+  end
+end
+if slots.call_next() > 0 then
+  called = redis.call('ZMSCORE', key.calls, unpack(numbers))
+end
 
 -- A call made before a pause, or before max_active was lowered, waits too.
 local vacancies = slots.limit() - redis.call('ZCARD', key.seen)
+local calls = redis.call('ZCARD', key.calls)
 
-local function answer(fan)
-  local marks = slots.marks(fan.number)
-  if marks == slots.ADMITTED then
-    return { 'admitted', tonumber(redis.call('ZSCORE', key.stays, fan.number)) or room.now }
-  elseif marks ~= 0 then
+local function answer(fan, i)
+  local number = numbers[i]
+  -- Two tabs of one fan can be in one batch, and the first may have been admitted just now.
+  local mark = called[i] and slots.marks(fan.number) or marks[i]
+  if mark == slots.ADMITTED then
+    return { 'admitted', tonumber(redis.call('ZSCORE', key.stays, number)) or room.now }
+  elseif mark ~= 0 then
     return { 'ended', 0 }
-  elseif vacancies > 0 and redis.call('ZSCORE', key.calls, fan.number) then
-    vacancies = vacancies - 1
-    slots.unlist(fan.number)
-    slots.occupy(fan.number, room.now, room.now)
+  elseif called[i] and vacancies > 0 then
+    vacancies, calls = vacancies - 1, calls - 1
+    slots.unlist(number)
+    slots.occupy(number, room.now, room.now)
     return { 'admitted', room.now }
+  elseif called[i] or fan.rank < room.state.cursor then
+    return { 'waiting', slots.listed_before(fan.rank) }
   end
-  return { 'waiting', slots.listed_before(fan.rank) }
+  -- Beyond the cursor, every call is ahead.
+  return { 'waiting', calls + redis.call('ZRANK', key.line, number) }
 end
 
 local answers = {}
 for i, fan in ipairs(call.fans) do
-  answers[i] = answer(fan)
+  answers[i] = answer(fan, i)
 end
 room.save()
 return answers

@@ -13,9 +13,9 @@ local ours = redis.call('GETRANGE', key.marks, offset, offset + ARGV[3] - 1)
 if theirs == '' or theirs == ours then
   return ours
 end
-redis.call('MSET', KEYS[15], ours, KEYS[16], theirs)
-redis.call('BITOP', 'OR', KEYS[15], KEYS[15], KEYS[16])
-local merged = redis.call('GET', KEYS[15])
+redis.call('MSET', KEYS[16], ours, KEYS[17], theirs)
+redis.call('BITOP', 'OR', KEYS[16], KEYS[16], KEYS[17])
+local merged = redis.call('GET', KEYS[16])
 redis.call('SETRANGE', key.marks, offset, merged)
-redis.call('DEL', KEYS[15], KEYS[16])
+redis.call('DEL', KEYS[16], KEYS[17])
 return merged

@@ -67,10 +67,11 @@ function slots.occupy(number, since, seen)
 end
 
 -- Keeps a slot for each of the lowest ranks, up to the floor or to someone whose token has yet to come back.
+-- Returns how many it has called.
 function slots.call_next()
   local state, free = room.state, slots.free()
   if free <= 0 then
-    return
+    return 0
   end
   local front = redis.call('ZRANGEBYSCORE', key.line, '-inf', '(' .. state.floor, 'WITHSCORES', 'LIMIT', 0, free)
   local called = 0
@@ -85,6 +86,7 @@ function slots.call_next()
     called = called + 1
   end
   slots.spend(called)
+  return called
 end
 
 function slots.listed_before(rank)

@@ -14,11 +14,12 @@
 -- KEYS[12]  reports  hash: each gateway's census, opaque here
 -- KEYS[13]  places   hash: number and visitor by identity, for one_place_per
 -- KEYS[14]  proofs   sorted set: used challenges by expiry
--- KEYS[15]  and KEYS[16], scratch
+-- KEYS[15]  baskets  hash: the end of each hold by its id, for each number in `seen` or `leaving`
+-- KEYS[16]  and KEYS[17], scratch
 local key = {
   state = KEYS[1], line = KEYS[2], calls = KEYS[3], lapses = KEYS[4], seen = KEYS[5], stays = KEYS[6],
   holders = KEYS[7], leaving = KEYS[8], marks = KEYS[9], log = KEYS[10], nodes = KEYS[11],
-  reports = KEYS[12], places = KEYS[13], proofs = KEYS[14],
+  reports = KEYS[12], places = KEYS[13], proofs = KEYS[14], baskets = KEYS[15],
 }
 
 local room = {

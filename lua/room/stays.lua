@@ -5,6 +5,10 @@ local stays = {}
 local FAREWELL_MS = 60000
 -- News of a fan's last request or hold takes up to two syncs to get here.
 local NEWS_MS = 600
+-- A fan who is over time keeps the slot for at most this long after giving their tickets back.
+local REPRIEVE_MS = 30000
+-- Any further holds of one fan count as one, which lasts until its time.
+local HOLDS_TOLD_APART = 16
 
 local function due(set, time)
   return redis.call('ZRANGEBYSCORE', set, '-inf', time, 'LIMIT', 0, slots.BATCH)
@@ -27,6 +31,7 @@ end
 local function finish(number)
   vacate(number)
   redis.call('ZREM', key.leaving, number)
+  redis.call('HDEL', key.baskets, number)
   slots.mark(number, slots.ENDED)
 end
 
@@ -38,40 +43,67 @@ local function leave(number)
   finish(number)
 end
 
--- `pass` has a `number`, and any of `since` (it was admitted then), `seen`, `held_until`, `bought` and `left`.
+-- Takes in news of holds, and returns when the last that the fan still has will end, or 0.
+local function held_until(number, holds)
+  local stored = redis.call('HGET', key.baskets, number)
+  local basket, size, latest = stored and cmsgpack.unpack(stored) or {}, 0, 0
+  for _ in pairs(basket) do
+    size = size + 1
+  end
+  for _, hold in ipairs(holds or {}) do
+    local id, ends_at = hold[1], hold[2]
+    if basket[id] then
+      -- News from two gateways can cross, so a hold that has ended stays ended.
+      basket[id] = (ends_at == 0 or basket[id] == 0) and 0 or math.max(basket[id], ends_at)
+    elseif ends_at > 0 and size < HOLDS_TOLD_APART then
+      basket[id], size = ends_at, size + 1
+    elseif ends_at > 0 then
+      basket[''] = math.max(basket[''] or 0, ends_at)
+    end
+  end
+  for _, ends_at in pairs(basket) do
+    latest = math.max(latest, ends_at)
+  end
+  if size > 0 then
+    redis.call('HSET', key.baskets, number, cmsgpack.pack(basket))
+  end
+  return latest
+end
+
+-- `pass` has a `number`, and any of `since` (it was admitted then), `seen`, `holds`, `bought` and `left`.
 function stays.update(pass)
   local number = pass.number
   if pass.left then
     return leave(number)
   end
-  if not redis.call('ZSCORE', key.seen, number) then
-    if pass.held_until then
-      redis.call('ZADD', key.leaving, 'XX', 'GT', pass.held_until, number)
+  if redis.call('ZSCORE', key.seen, number) then
+    if pass.seen then
+      redis.call('ZADD', key.seen, 'GT', pass.seen, number)
     end
-    if not pass.since or slots.has_ended(number) or redis.call('ZSCORE', key.leaving, number) then
-      return
-    end
+  elseif redis.call('ZSCORE', key.leaving, number) then
+    return pass.holds and redis.call('ZADD', key.leaving, 'GT', held_until(number, pass.holds), number)
+  elseif pass.since and not slots.has_ended(number) then
     -- A live pass with no slot: Redis has lost it.
     slots.unlist(number)
     slots.occupy(number, pass.since, pass.seen or room.now)
-  elseif pass.seen then
-    redis.call('ZADD', key.seen, 'GT', pass.seen, number)
+  else
+    return
   end
   if pass.bought then
     vacate(number)
-    redis.call('ZADD', key.leaving, math.max(room.now + FAREWELL_MS, pass.held_until or 0), number)
-  elseif pass.held_until then
-    redis.call('ZADD', key.holders, 'GT', pass.held_until, number)
+    redis.call('ZADD', key.leaving, math.max(room.now + FAREWELL_MS, held_until(number, pass.holds)), number)
+  elseif pass.holds then
+    -- The sweep takes away whoever holds nothing.
+    redis.call('ZADD', key.holders, held_until(number, pass.holds), number)
   end
 end
 
--- Ends the visits whose time in `set` is `span` old, but for holders, who are looked at again when their
--- hold ends.
+-- Ends the visits whose time in `set` is `span` old. A holder is looked at again a little later.
 local function time_out(set, span)
   for _, number in ipairs(due(set, room.now - span - NEWS_MS)) do
-    local held_until = redis.call('ZSCORE', key.holders, number)
-    if held_until then
-      redis.call('ZADD', set, held_until - span, number)
+    local ends_at = redis.call('ZSCORE', key.holders, number)
+    if ends_at then
+      redis.call('ZADD', set, math.min(tonumber(ends_at), room.now + math.min(span, REPRIEVE_MS)) - span, number)
     else
       finish(number)
     end

@@ -46,3 +46,18 @@ impl fmt::Display for RequestId {
 /// so that a payment arriving by webhook can free the slot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PassRef(pub Arc<str>);
+
+/// What the ledger tells a room about a hold that one of its fans has made.
+pub struct HoldNews<'a> {
+    pub pass: &'a PassRef,
+    pub hold: &'a str,
+    pub fate: HoldFate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldFate {
+    /// Until this time on Redis's clock.
+    Held(u64),
+    Sold,
+    Returned,
+}

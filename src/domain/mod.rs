@@ -5,6 +5,6 @@ mod ids;
 mod levels;
 mod refusal;
 
-pub use ids::{NodeId, PassRef, RequestId};
+pub use ids::{HoldFate, HoldNews, NodeId, PassRef, RequestId};
 pub use levels::{PoolLevel, SalePhase, StockLevels, StockSource};
 pub use refusal::{Code, Refusal};

@@ -23,7 +23,6 @@ mod token;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::RwLock;
@@ -39,7 +38,7 @@ pub use self::status::Answer;
 pub use self::stay::Invitation;
 pub use self::token::{Binding, LIFETIME_MS, Opened, Sealed, Token, Visitor, new_visitor};
 use crate::config::Config;
-use crate::domain::{NodeId, PassRef, StockSource};
+use crate::domain::{HoldNews, NodeId, StockSource};
 use crate::store::Store;
 pub use crate::store::room::Newcomer;
 
@@ -92,14 +91,15 @@ impl Rooms {
         self.refresh().await;
     }
 
-    /// The fan holds tickets for this much longer, and must not be sent back to the line. Does not wait.
-    pub fn extend_stay(&self, pass: &PassRef, by: Duration) {
-        self.with_pass(pass, |snapshot, number| snapshot.hold(number, by));
-    }
-
-    /// The fan's purchase is finished. Does not wait.
-    pub fn finish(&self, pass: &PassRef) {
-        self.with_pass(pass, Snapshot::finish);
+    /// A fan who holds tickets is not sent back to the line, and one who has paid frees their slot. Does not wait.
+    pub fn hear(&self, news: HoldNews<'_>) {
+        if let Some((name, generation, number)) = stay::read_pass_ref(news.pass)
+            && let Some(kept) = self.kept.read().get(name)
+            && let Some(snapshot) = &*kept.room.snapshot()
+            && snapshot.sight.generation.born == generation
+        {
+            snapshot.follow_hold(number, news.hold, news.fate);
+        }
     }
 
     /// Gives Redis the last news.
@@ -111,15 +111,5 @@ impl Rooms {
     async fn refresh(&self) {
         let rooms: Vec<_> = self.kept.read().values().map(|kept| kept.room.clone()).collect();
         join_all(rooms.iter().map(|room| room.refresh())).await;
-    }
-
-    fn with_pass(&self, pass: &PassRef, act: impl FnOnce(&Snapshot, u32)) {
-        if let Some((name, generation, number)) = stay::read_pass_ref(pass)
-            && let Some(kept) = self.kept.read().get(name)
-            && let Some(snapshot) = &*kept.room.snapshot()
-            && snapshot.sight.generation.born == generation
-        {
-            act(snapshot, number);
-        }
     }
 }

@@ -8,6 +8,8 @@ use crate::store::room::PassNews;
 const BATCH: usize = 2_000;
 /// How long the end of a visit is remembered, in case Redis loses it.
 const MEMORY_MS: u64 = 60_000;
+/// How much of the latest news of a fan's holds is remembered, for the same reason.
+const HOLDS_KEPT: usize = 16;
 
 #[derive(Default)]
 pub struct Passes {
@@ -33,7 +35,9 @@ impl Passes {
     pub fn add(&mut self, news: PassNews, now: u64) {
         let entry = self.entry(news.number, now);
         entry.news.since = entry.news.since.or(news.since);
-        entry.news.held_until = entry.news.held_until.max(news.held_until);
+        let holds = &mut entry.news.holds;
+        holds.extend(news.holds);
+        holds.drain(..holds.len().saturating_sub(HOLDS_KEPT));
         entry.news.bought |= news.bought;
         entry.news.left |= news.left;
         entry.is_urgent = true;
@@ -51,12 +55,13 @@ impl Passes {
         self.entries.retain(|_, Entry { news, changed_at, told_seen, is_urgent }| {
             let is_untold = news.seen.is_some_and(|seen| seen > *told_seen);
             if *is_urgent {
-                urgent.push(*news);
+                urgent.push(news.clone());
             } else if is_untold && now >= *told_seen + idle_ms / 4 {
-                routine.push(*news);
+                routine.push(PassNews { holds: Vec::new(), ..*news });
             }
             let memory = if news.left || news.bought { MEMORY_MS } else { idle_ms };
-            *is_urgent || is_untold || now < news.held_until.unwrap_or(0).max(*changed_at + memory)
+            let kept_until = news.holds.iter().map(|hold| hold.1).fold(*changed_at + memory, u64::max);
+            *is_urgent || is_untold || now < kept_until
         });
         let is_complete = urgent.len() <= BATCH;
         (urgent.into_iter().chain(routine).take(BATCH).collect(), is_complete)

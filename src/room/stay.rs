@@ -8,11 +8,11 @@ use super::marks::Mark;
 use super::snapshot::Snapshot;
 use super::status::{Answer, Position};
 use super::token::{Stage, Token};
-use crate::domain::PassRef;
+use crate::domain::{HoldFate, PassRef};
 use crate::store::room::PassNews;
 
 /// A hold longer than this is an order that awaits a slow payment. Its buyer keeps the pass but not the slot.
-const LONGEST_CHECKOUT: Duration = Duration::from_secs(3_600);
+const LONGEST_CHECKOUT_MS: u64 = 3_600_000;
 
 /// Why a fan is let through without a slot.
 #[derive(Clone, Copy)]
@@ -69,14 +69,24 @@ impl Snapshot {
         (token.stage == Stage::Inside).then(name)
     }
 
-    pub(super) fn hold(&self, number: u32, lasts: Duration) {
-        let held_until = Some(self.sight.clock.now() + lasts.as_millis() as u64);
-        let news = PassNews { number, held_until, bought: lasts > LONGEST_CHECKOUT, ..PassNews::default() };
-        self.sight.generation.inbox().news.push(news);
+    /// Keeps a stay from ending between an order and the backend's answer, which may be a hold.
+    pub fn outlast_order(&self, token: &Token, takes: Duration) {
+        let takes = (takes.as_millis() as u64).min(LONGEST_CHECKOUT_MS);
+        let left = (token.time + self.settings.config.max_stay.ms()).checked_sub(self.at);
+        if token.stage == Stage::Inside && left.is_some_and(|left| left < takes) {
+            self.follow_hold(token.number, "", HoldFate::Held(self.at + takes));
+        }
     }
 
-    pub(super) fn finish(&self, number: u32) {
-        self.sight.generation.inbox().news.push(PassNews { number, bought: true, ..PassNews::default() });
+    pub(super) fn follow_hold(&self, number: u32, hold: &str, fate: HoldFate) {
+        let (ends_at, bought) = match fate {
+            HoldFate::Held(until) => (until, until > self.at + LONGEST_CHECKOUT_MS),
+            HoldFate::Sold => (0, true),
+            HoldFate::Returned => (0, false),
+        };
+        let news =
+            PassNews { number, holds: vec![(hold.to_owned(), ends_at)], bought, ..PassNews::default() };
+        self.sight.generation.inbox().news.push(news);
     }
 }
 

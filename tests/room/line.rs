@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use testkit::{answer_with, throughout};
 
 use super::*;
@@ -174,7 +173,7 @@ async fn the_backend_can_end_a_visit_from_any_route() {
         let done = request.uri.query() == Some("done");
         answer_with(200, if done { &[("anteroom-command", "leave")] } else { &[] }, "")
     });
-    let site = Site::before(backend.await, "max_active = 1").await;
+    let site = Site::before(backend.await, "max_active = 1", "").await;
     for path in ["/thanks?done", "/open?done"] {
         let fan = site.fan();
         fan.enter(ROOM).await;

@@ -1,7 +1,15 @@
 //! The waiting room, through real gateways and a real Redis.
 
+mod adaptive;
+mod apps;
+mod draw;
+mod entry;
 mod line;
+mod load;
+mod stock;
+mod tokens;
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use testkit::redis::Redis;
 use testkit::{Backend, Fan, Gateway, Setup, eventually};
@@ -22,10 +30,11 @@ struct Site {
 impl Site {
     /// `room` is the body of the room's table, and may go on with other tables.
     async fn start(room: &str) -> Self {
-        Self::before(Backend::ok().await, room).await
+        Self::before(Backend::ok().await, room, "").await
     }
 
-    async fn before(backend: Backend, room: &str) -> Self {
+    /// `more` is laid over the whole configuration.
+    async fn before(backend: Backend, room: &str, more: &str) -> Self {
         let redis = Redis::start().await;
         let routes = r#"
             [[routes]]
@@ -40,6 +49,7 @@ impl Site {
         "#;
         let setup = Setup::new(&format!("workers = 1\n[rooms.tour]\n{room}\n{routes}"))
             .upstream("shop", backend.url())
+            .with(more)
             .with(&redis.config());
         Self { gateway: setup.start().await, setup, backend, redis }
     }
@@ -93,4 +103,16 @@ async fn until_admitted(fans: &[Fan], count: usize) -> Vec<usize> {
 async fn site_visitor(site: &Site, fan: &Fan) -> String {
     fan.post("/whoami").await.expect(200);
     site.backend.last().header("anteroom-visitor").unwrap().to_owned()
+}
+
+/// Keeps everyone polling until each has as many ahead as their index.
+async fn until_in_order(fans: &[Fan]) {
+    eventually("the fans stand in order", async || {
+        let mut in_order = true;
+        for (index, fan) in fans.iter().enumerate() {
+            in_order &= fan.poll(ROOM).await["ahead"] == index;
+        }
+        in_order
+    })
+    .await;
 }

@@ -46,7 +46,15 @@ impl Scenario {
             _ => Habit::Obeys,
         };
         let patience = if dice.unit() < QUITTERS { dice.unit() as f32 } else { f32::INFINITY };
-        Fan { habit, patience, rank: index, stage: Stage::Entrant, is_punctual: true, has_seen_wait: false, due: 0 }
+        Fan {
+            habit,
+            patience,
+            rank: index,
+            stage: Stage::Entrant,
+            is_punctual: true,
+            has_seen_wait: false,
+            due: 0,
+        }
     }
 
     /// How many fans, leaving out ghosts, started ahead of a rank.
@@ -88,7 +96,8 @@ pub struct Fan {
 impl Fan {
     pub fn next_poll(&self, now: u64, dice: &mut Dice) -> u64 {
         // Networks and timers make everyone a little late, and a few very.
-        let on_time = self.due + if dice.unit() < 0.02 { dice.between(0, 1_800) } else { dice.between(0, 200) };
+        let on_time =
+            self.due + if dice.unit() < 0.02 { dice.between(0, 1_800) } else { dice.between(0, 200) };
         match self.habit {
             Habit::Refreshes => on_time.min(now + dice.between(500, 5_000)),
             Habit::LocksPhone if dice.unit() < (on_time - now) as f64 / 600_000.0 => {

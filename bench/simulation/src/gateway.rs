@@ -39,7 +39,8 @@ impl Gateway {
         let report = self.line.report_is_due(now).then(|| self.line.report(now));
         self.report_until = report.as_ref().map_or(self.report_until, Report::expires_at);
         let floor = Some(self.line.floor(now)).filter(|_| guard).unwrap_or(u32::MAX);
-        let passes: Vec<_> = self.left.drain(..).map(|number| format!(r#"{{"number":{number},"left":true}}"#)).collect();
+        let passes: Vec<_> =
+            self.left.drain(..).map(|number| format!(r#"{{"number":{number},"left":true}}"#)).collect();
         let Rules { max_active, max_stay_ms, opens_at, .. } = rules;
         let Self { known, name, log_from, report_until, .. } = self;
         let call = format!(
@@ -56,7 +57,8 @@ impl Gateway {
         let reply = redis.run(Script::Sync, &args, now);
         let [state, counts, log, reports] = reply.list() else { panic!("a sync has four parts") };
         self.log_from += log.list().len() as u64;
-        let reports = report.map(|_| reports.list().iter().filter_map(|one| Report::decode(one.bytes())).collect());
+        let reports =
+            report.map(|_| reports.list().iter().filter_map(|one| Report::decode(one.bytes())).collect());
         self.facts = facts(state, counts);
         self.outlook = self.line.absorb(self.facts.clone(), reports, rules, now);
     }
@@ -64,7 +66,8 @@ impl Gateway {
     /// For each newcomer: the number, whether it is in the draw, and the outcome if Redis has listed or admitted it.
     pub fn join(&self, redis: &mut Redis, count: usize, now: u64) -> Vec<(u32, bool, Option<Listed>)> {
         let (known, horizon, hold_ms) = (&self.known, self.outlook.horizon, Outlook::JOIN_HOLD_MS);
-        let call = format!(r#"{{{known},"count":{count},"horizon":{horizon},"hold_ms":{hold_ms},"people":[]}}"#);
+        let call =
+            format!(r#"{{{known},"count":{count},"horizon":{horizon},"hold_ms":{hold_ms},"people":[]}}"#);
         let reply = redis.run(Script::Join, &[call.as_bytes()], now);
         let [first, straight, listed, drawing] = [0, 1, 2, 3].map(|part| reply.list()[part].number() as u32);
         let outcome = |index: u32| match index.checked_sub(straight) {
@@ -75,9 +78,16 @@ impl Gateway {
     }
 
     /// Each fan is a number, a rank and when their presence lapses.
-    pub fn check_in(&self, redis: &mut Redis, fans: impl Iterator<Item = (u32, u32, u64)>, now: u64) -> Vec<Listed> {
-        let describe = |(number, rank, at)| format!(r#"{{"number":{number},"rank":{rank},"lapses_at":{at}}}"#);
-        let call = format!(r#"{{{},"fans":[{}]}}"#, self.known, fans.map(describe).collect::<Vec<_>>().join(","));
+    pub fn check_in(
+        &self,
+        redis: &mut Redis,
+        fans: impl Iterator<Item = (u32, u32, u64)>,
+        now: u64,
+    ) -> Vec<Listed> {
+        let describe =
+            |(number, rank, at)| format!(r#"{{"number":{number},"rank":{rank},"lapses_at":{at}}}"#);
+        let call =
+            format!(r#"{{{},"fans":[{}]}}"#, self.known, fans.map(describe).collect::<Vec<_>>().join(","));
         let read = |answer: &Reply| match answer.list()[0].text() {
             "waiting" => Some(answer.list()[1].number() as u32),
             "admitted" => None,

@@ -39,7 +39,12 @@ impl Table {
         } else {
             self.row(what, percent(error), "at most 5%", error <= 0.05);
         }
-        self.row("true wait in range", percent(found.waits_in_range), "at least 90%", found.waits_in_range >= 0.9);
+        self.row(
+            "true wait in range",
+            percent(found.waits_in_range),
+            "at least 90%",
+            found.waits_in_range >= 0.9,
+        );
         self.note("a range's high end over its low, median", format!("{:.1}", found.median_range_ratio));
         let slowest = found.slowest_range_s;
         self.row("longest without a range", format!("{slowest:.1} s"), "at most 60 s", slowest <= 60.0);
@@ -48,7 +53,12 @@ impl Table {
     fn control(&mut self, scenario: Scenario) {
         println!("Control, with the guard switched off: {} fans", scenario.fans);
         let overtaken = World::new(scenario).finish().overtaken;
-        self.row("punctual fans overtaken", overtaken.to_string(), "above 0, or the audit is blind", overtaken > 0);
+        self.row(
+            "punctual fans overtaken",
+            overtaken.to_string(),
+            "above 0, or the audit is blind",
+            overtaken > 0,
+        );
     }
 
     fn redis(&mut self, largest: Scenario) {
@@ -63,7 +73,12 @@ impl Table {
             self.row(&what, commands.to_string(), "within 10% of the first", is_flat);
             let (joins, bytes) = world.footprint();
             let megabytes = bytes as f64 / 1e6;
-            self.row(&format!("peak memory with {joins} joins"), format!("{megabytes:.1} MB"), "under 32 MB", megabytes < 32.0);
+            self.row(
+                &format!("peak memory with {joins} joins"),
+                format!("{megabytes:.1} MB"),
+                "under 32 MB",
+                megabytes < 32.0,
+            );
         }
     }
 }
@@ -72,26 +87,42 @@ fn main() -> ExitCode {
     let (mut parts, mut scale, mut seed) = (Vec::new(), 1, 1);
     let mut args = std::env::args().skip(1);
     while let Some(arg) = args.next() {
-        let mut number = || args.next().and_then(|text| text.parse::<u32>().ok()).filter(|number| *number > 0);
+        let mut number =
+            || args.next().and_then(|text| text.parse::<u32>().ok()).filter(|number| *number > 0);
         let is_understood = match arg.as_str() {
             "--scale" => number().filter(|number| *number <= 100).map(|number| scale = number),
             "--seed" => number().map(|number| seed = number.into()),
             _ => PARTS.iter().find(|part| **part == arg).map(|part| parts.push(*part)),
         };
         if is_understood.is_none() {
-            eprintln!("cannot read `{arg}`\nusage: simulation [{}]… [--scale 1..100] [--seed N]", PARTS.join("|"));
+            eprintln!(
+                "cannot read `{arg}`\nusage: simulation [{}]… [--scale 1..100] [--seed N]",
+                PARTS.join("|")
+            );
             return ExitCode::from(2);
         }
     }
-    let base = Scenario { fans: 1_000_000 / scale, arrival_s: 200, max_active: 50_000 / scale, seed, ..Scenario::default() };
+    let base = Scenario {
+        fans: 1_000_000 / scale,
+        arrival_s: 200,
+        max_active: 50_000 / scale,
+        seed,
+        ..Scenario::default()
+    };
     let drawn = Scenario { opens_after_s: Some(150), ..base };
     let mut table = Table::default();
     for part in if parts.is_empty() { PARTS.into() } else { parts } {
         match part {
             "draw" => table.line("A draw", drawn),
-            "ghosts" => table.line("Half as many ghosts in mid-line", Scenario { ghosts: base.fans / 2, ..base }),
-            "phones" => table.line("A draw, locked phones and refreshers", Scenario { is_unruly: true, ..drawn }),
-            "control" => table.control(Scenario { fans: 10_000, max_active: 500, lacks_guard: true, ..drawn }),
+            "ghosts" => {
+                table.line("Half as many ghosts in mid-line", Scenario { ghosts: base.fans / 2, ..base })
+            }
+            "phones" => {
+                table.line("A draw, locked phones and refreshers", Scenario { is_unruly: true, ..drawn })
+            }
+            "control" => {
+                table.control(Scenario { fans: 10_000, max_active: 500, lacks_guard: true, ..drawn })
+            }
             _ => table.redis(Scenario { fans: 10 * base.fans, max_active: base.max_active / 10, ..base }),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 /// Takes the place of lua/lib/clock.lua.
 const CLOCK: &str = "local now = tonumber(table.remove(ARGV)) local function now_ms() return now end\n";
-const KEYS: usize = 16;
+const KEYS: usize = 17;
 pub const CALLS_KEY: &str = "k3";
 pub const STATE_KEY: &str = "k1";
 
@@ -102,7 +102,10 @@ impl Redis {
 
     pub fn info(&mut self, field: &str) -> u64 {
         let info = self.send(&[b"INFO"]);
-        info.text().lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.parse().ok()).unwrap()
+        info.text()
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.parse().ok())
+            .unwrap()
     }
 
     pub fn send(&mut self, words: &[&[u8]]) -> Reply {

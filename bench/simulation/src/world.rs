@@ -71,7 +71,10 @@ impl World {
     pub fn run(&mut self, seconds: u64) -> (u64, u64) {
         let before = (self.audit.polls, self.redis.info("total_commands_processed"));
         (0..seconds * 1_000 / STEP_MS).for_each(|_| self.step());
-        ((self.audit.polls - before.0) / seconds, (self.redis.info("total_commands_processed") - before.1) / seconds)
+        (
+            (self.audit.polls - before.0) / seconds,
+            (self.redis.info("total_commands_processed") - before.1) / seconds,
+        )
     }
 
     /// Numbers given out, and the most memory that Redis has used, its own included.
@@ -121,7 +124,11 @@ impl World {
         let mut fan = self.scenario.fan(number, &mut self.dice);
         self.waiting += 1;
         let (outlook, luck) = (&self.gateways[via].outlook, self.dice.unit());
-        let plan = if in_draw { outlook.entrant(number, self.now, self.now, luck) } else { outlook.newcomer(number, self.now, luck) };
+        let plan = if in_draw {
+            outlook.entrant(number, self.now, self.now, luck)
+        } else {
+            outlook.newcomer(number, self.now, luck)
+        };
         if !in_draw {
             self.learn_draw();
             self.numbers.push(number);
@@ -159,7 +166,8 @@ impl World {
         self.audit.polls += 1;
         if self.fans[number as usize].stage == Stage::Entrant {
             if self.gateways[via].facts.drawing {
-                let plan = self.gateways[via].outlook.entrant(number, self.fans[number as usize].due, now, luck);
+                let plan =
+                    self.gateways[via].outlook.entrant(number, self.fans[number as usize].due, now, luck);
                 self.answer(number, plan, None, via);
                 return None;
             }
@@ -177,9 +185,14 @@ impl World {
     }
 
     fn check_in(&mut self, batch: &[(u32, Plan)], via: usize) {
-        let fans = batch.iter().map(|&(number, plan)| (number, self.fans[number as usize].rank, plan.check_in.unwrap()));
+        let fans = batch
+            .iter()
+            .map(|&(number, plan)| (number, self.fans[number as usize].rank, plan.check_in.unwrap()));
         let outcomes = self.gateways[via].check_in(&mut self.redis, fans, self.now);
-        batch.iter().zip(outcomes).for_each(|(&(number, plan), listed)| self.answer(number, plan, Some(listed), via));
+        batch
+            .iter()
+            .zip(outcomes)
+            .for_each(|(&(number, plan), listed)| self.answer(number, plan, Some(listed), via));
         self.audit_calls();
     }
 
@@ -236,7 +249,8 @@ impl World {
         let wait = self.gateways[via].outlook.wait(ahead);
         if !fan.has_seen_wait && fan.habit != Habit::LocksPhone {
             let Scenario { fans, ghosts, arrival_s, .. } = self.scenario;
-            let joined = START + WARM_UP_MS + 1_000 * arrival_s * u64::from(number) / u64::from(fans + ghosts);
+            let joined =
+                START + WARM_UP_MS + 1_000 * arrival_s * u64::from(number) / u64::from(fans + ghosts);
             audit.slowest_range_ms = audit.slowest_range_ms.max(self.now - joined.max(self.rules.opens_at));
             fan.has_seen_wait = wait.is_some();
         }
@@ -244,7 +258,9 @@ impl World {
             let truth = self.truth.before(fan.rank);
             audit.ahead_errors.push(f64::from(ahead.abs_diff(truth)) / f64::from(truth.max(1)));
             // Time spent asleep at the front is not the line's doing.
-            audit.ranges.extend(wait.filter(|_| fan.habit != Habit::LocksPhone).map(|wait| (number, self.now, wait)));
+            audit
+                .ranges
+                .extend(wait.filter(|_| fan.habit != Habit::LocksPhone).map(|wait| (number, self.now, wait)));
         }
     }
 

@@ -102,6 +102,7 @@ pub async fn settle(
     order.iter().try_for_each(|order| check_id("order", order))?;
     let (id, sale) = (hold_id(&id)?, find(&state, &name).await?);
     let hold = sale.decide(id, verb, order.as_deref(), &cause(&caller)).await?.ok_or_else(|| no_such(id))?;
+    hold.news().into_iter().for_each(|news| state.gateway.rooms.hear(news));
     let obstacle = match (hold.state, wanted) {
         _ if hold.state == wanted => return Ok(Json(described(&hold))),
         (HoldState::Late, HoldState::Sold) => {

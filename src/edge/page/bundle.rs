@@ -70,7 +70,8 @@ pub fn unindent(source: &str) -> String {
 }
 
 /// Joins a module to the shared ones, and drops comments and spare white space. This is enough for our own
-/// scripts, which end each statement with a semicolon and keep quotes and spaces out of regular expressions.
+/// scripts, which end each statement with a semicolon, nest no templates, and keep quotes and spaces out of
+/// regular expressions.
 fn shrink_script(module: &str) -> String {
     let pattern = |pattern| Regex::new(pattern).expect("a valid pattern");
     let source = [SHARED, module].concat();

@@ -48,15 +48,18 @@ impl Standing {
 
 pub struct RoomGate {
     door: Door,
-    has_stock: bool,
+    /// On a route with stock, how long the backend may take over an order.
+    order_time: Option<Duration>,
 }
 
 impl RoomGate {
     /// `None` for a route without a room.
     pub fn new(route: &RouteConfig, config: &Config, services: &Services) -> Option<Self> {
+        let upstream = route.upstream.as_ref().and_then(|name| config.upstreams.get(name));
+        let timeout = upstream.map_or(Duration::ZERO, |upstream| upstream.timeout.0);
         Some(Self {
             door: Door::new(route.room.as_ref()?, config, services)?,
-            has_stock: route.stock.is_some(),
+            order_time: route.stock.as_ref().map(|_| timeout),
         })
     }
 
@@ -131,7 +134,8 @@ impl RoomGate {
         };
         // Fails only when the lengths disagree.
         let _ = hex::encode_to_slice(token.visitor, visit.standing.admitted_as.insert([b'0'; 24]));
-        if self.has_stock {
+        if let Some(order_time) = self.order_time {
+            snapshot.outlast_order(&token, order_time);
             visit.standing.pass = snapshot.pass_ref(&token);
         }
         Ok(())

@@ -24,10 +24,9 @@ use crate::config::Config;
 use crate::config::route::RouteConfig;
 use crate::config::selector::{Key, Selector};
 use crate::config::stock::{Lines, Operand, Reserve, Rule, StockConfig, Verify, WordOr};
-use crate::domain::clock::now_ms;
 use crate::domain::{Code, Refusal};
 use crate::room::Rooms;
-use crate::stock::{HoldState, Sale, Sales, Settled};
+use crate::stock::{Sale, Sales, Settled};
 use crate::upstream::Failure;
 
 /// Buyers, order ids, keys and tokens are kept in Redis. A JWT used as a token fits.
@@ -200,15 +199,5 @@ fn unknown_buyer() -> Refusal {
 
 /// A fan who holds tickets keeps their slot in the room, and one who has paid frees it.
 fn tell_room(rooms: &Rooms, settled: &Settled) {
-    for touched in &settled.holds {
-        match (&touched.hold.pass, touched.hold.state) {
-            (Some(pass), HoldState::Held) => rooms.extend_stay(pass, until(touched.hold.expires_at)),
-            (Some(pass), HoldState::Sold) if touched.was != Some(HoldState::Sold) => rooms.finish(pass),
-            _ => {}
-        }
-    }
-}
-
-fn until(moment_ms: u64) -> Duration {
-    Duration::from_millis(moment_ms.saturating_sub(now_ms()))
+    settled.holds.iter().filter_map(|touched| touched.hold.news()).for_each(|news| rooms.hear(news));
 }

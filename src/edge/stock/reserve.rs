@@ -8,9 +8,9 @@ use http::{HeaderMap, HeaderValue};
 use ring::digest::{Context, Digest, SHA256};
 
 use super::verdict::{Verdict, judge};
-use super::{Claim, MAX_ID_BYTES, StockGate, api, id, lines, required_id, stored, tell_room, until};
+use super::{Claim, MAX_ID_BYTES, StockGate, api, id, lines, required_id, stored, tell_room};
 use crate::config::stock::{Deliver, Operand, Reserve};
-use crate::domain::{Code, Refusal};
+use crate::domain::{Code, HoldFate, HoldNews, Refusal};
 use crate::edge::select::{self, Message};
 use crate::edge::{Response, Stop, Visit, forward};
 use crate::stock::{
@@ -43,7 +43,8 @@ impl StockGate {
         match self.ask(shape, sale, body, queued, visit).await? {
             Reservation::Granted { hold, expires_at } if queues => {
                 if let Some(pass) = visit.standing.pass() {
-                    self.rooms.extend_stay(&pass, until(expires_at));
+                    let fate = HoldFate::Held(expires_at);
+                    self.rooms.hear(HoldNews { pass: &pass, hold: hold.as_str(), fate });
                 }
                 Err(api::accepted(sale, hold, None).into())
             }

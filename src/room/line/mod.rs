@@ -27,8 +27,10 @@ pub const TICK_MS: u64 = 250;
 /// How late a poll may be and still count as on time.
 pub const GRACE_MS: u64 = 2_000;
 const REPORT_EVERY_MS: u64 = 1_000;
-/// A report this old comes from a gateway that has probably gone.
+/// The promises in a report this old are kept for its gateway, before Redis stops counting that gateway's floor.
 const ORPHANED_AFTER_MS: u64 = 1_600;
+/// Our copy of a running gateway's report can be two rounds old. One this old is from a gateway that has gone.
+const GONE_AFTER_MS: u64 = 3_200;
 /// Covers a poll's trip. Any longer, and a fan whose next poll meets another gateway counts twice.
 const LINGER_MS: u64 = 100;
 
@@ -147,7 +149,7 @@ impl Line {
     /// Counts the fans whom this gateway answered last.
     pub fn report(&mut self, now: u64) -> Report {
         self.reported_at = now;
-        let alone = self.reports.iter().filter(|report| report.at + ORPHANED_AFTER_MS >= now).count() <= 1;
+        let alone = self.reports.iter().filter(|report| report.at + GONE_AFTER_MS >= now).count() <= 1;
         let mut ranked = self.ranked.sweep(now, if alone { GRACE_MS } else { LINGER_MS });
         let entrants = self.entrants.sweep(now, LINGER_MS);
         let undrawn = entrants.promises.last().map(|&(_, lasts)| (self.facts.draw.start, lasts));
@@ -180,7 +182,7 @@ impl Line {
         let mut stretches = Vec::new();
         let mut counted_to = self.facts.issued;
         for report in &self.reports {
-            let live = report.at + 2 * ORPHANED_AFTER_MS >= now;
+            let live = report.at + GONE_AFTER_MS >= now;
             if live {
                 counted_to = counted_to.min(report.counted_to);
             }

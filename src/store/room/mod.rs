@@ -18,9 +18,9 @@ static ATTACH: Script = script!("lib/clock.lua", "room/state.lua", "room/attach.
 static MARKS: Script = script!("lib/clock.lua", "room/state.lua", "room/marks.lua");
 static RESET: Script = script!("lib/clock.lua", "room/state.lua", "room/reset.lua");
 
-const KEY_PARTS: [&str; 16] = [
+const KEY_PARTS: [&str; 17] = [
     "state", "line", "calls", "lapses", "seen", "stays", "holders", "leaving", "marks", "log", "nodes",
-    "reports", "places", "proofs", "scratch1", "scratch2",
+    "reports", "places", "proofs", "baskets", "scratch1", "scratch2",
 ];
 
 /// A room's counters and draw. It holds secrets, so it has no `Debug`.

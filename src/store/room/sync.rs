@@ -35,7 +35,7 @@ pub struct SyncCall<'a> {
 }
 
 /// What has happened to a number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct PassNews {
     pub number: u32,
     /// When the fan was admitted. With it, Redis gives the pass a slot if it has lost the one that it had.
@@ -43,8 +43,9 @@ pub struct PassNews {
     pub since: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub held_until: Option<u64>,
+    /// The id of each hold and when it ends; 0 once it is sold or returned.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<(String, u64)>,
     #[serde(skip_serializing_if = "Not::not")]
     pub bought: bool,
     #[serde(skip_serializing_if = "Not::not")]

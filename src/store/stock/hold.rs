@@ -7,7 +7,7 @@ use bytes::Bytes;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 
-use crate::domain::PassRef;
+use crate::domain::{HoldFate, HoldNews, PassRef};
 
 /// 24 hex digits that cannot be guessed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,6 +144,16 @@ pub struct Hold {
 impl Hold {
     pub fn position(&self) -> (u64, HoldId) {
         (self.page, self.id)
+    }
+
+    /// `None` unless the buyer came through a room.
+    pub fn news(&self) -> Option<HoldNews<'_>> {
+        let fate = match self.state {
+            HoldState::Sold => HoldFate::Sold,
+            state if state.has_stock() => HoldFate::Held(self.expires_at),
+            _ => HoldFate::Returned,
+        };
+        Some(HoldNews { pass: self.pass.as_ref()?, hold: self.id.as_str(), fate })
     }
 }
 

@@ -94,11 +94,11 @@ function render(view) {
   for (const id of ['alert', 'leave', 'note']) reveal(id, queued || early);
   reveal('go', ['admitted', 'left', 'cookies'].includes(view));
   put('go', say(view === 'admitted' ? 'go' : 'rejoin'));
-  document.title = `${placed ? `${ahead.toLocaleString(locale)} · ` : ''}${say(view)} · ${site}`;
+  document.title = [placed && ahead.toLocaleString(locale), say(view), site].filter(Boolean).join(' · ');
   // A screen reader hears each new heading, and the place once a minute rather than at every poll.
   if (changed || Date.now() - spokenAt > 6e4) {
     spokenAt = Date.now();
-    put('spoken', `${say(view)}. ${placed ? `${say('ahead')}: ${ahead}. ${say('wait')}: ${waitOf(status)}` : ''}`);
+    put('spoken', placed ? `${say(view)}. ${say('ahead')}: ${ahead}. ${say('wait')}: ${waitOf(status)}` : say(view));
   }
 }
 
