@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use testkit::redis::Redis;
-use testkit::{Backend, Call, Gateway, Received, Reply, Setup, answer_json, eventually, hang_up};
+use testkit::{Backend, Call, Finished, Gateway, Received, Reply, Setup, answer_json, eventually, hang_up};
 
 const ROUTES: &str = r#"
 workers = 1
@@ -23,14 +23,14 @@ seat = "line:$.seat"
 replaces = "json:$.replaces"
 
 [[routes]]
-name = "claim"
+name = "basket"
 methods = ["POST"]
-path = "/claims"
+path = "/basket"
 upstream = "shop"
 [routes.stock]
 sale = "tour"
-reserve = { pool = "floor", once = "header:X-Token" }
-on = [{ status = "2xx", do = "sell" }, { status = "4xx", do = "release" }]
+reserve = { seat = "json:$.seat", replaces = "buyer" }
+on = [{ status = "2xx", do = "hold", order = "json:$.id" }]
 
 [[routes]]
 name = "later"
@@ -39,22 +39,10 @@ path = "/queued"
 upstream = "shop"
 [routes.stock]
 sale = "tour"
-reserve = { pool = "floor" }
+reserve = { pool = "json:$.pool" }
 on = [{ status = "2xx", do = "hold", order = "json:$.id" }, { status = "4xx", do = "release" }]
 deliver = "queue"
 queue = { idempotent = true, attempts = 2, backoff = "50ms" }
-
-[[routes]]
-name = "pay"
-methods = ["POST"]
-path = "/pay"
-upstream = "shop"
-[routes.stock]
-sale = "tour"
-find = { order = "json:$.id" }
-verify = "upstream"
-require = "held"
-on = [{ status = "2xx", do = "sell" }]
 
 [[routes]]
 name = "checkout"
@@ -163,6 +151,26 @@ impl Shop {
     /// The hold of the order that reached the backend last.
     pub fn last_hold(&self) -> String {
         self.backend.last().header("anteroom-hold").unwrap().to_owned()
+    }
+
+    /// An order whose answer never comes back. Returns its hold.
+    pub async fn unresolved(&self, buyer: &str, items: &str) -> String {
+        self.gateway
+            .send_order(buyer, json!({ "items": lines(items), "answer": "hang up" }))
+            .await
+            .expect(502);
+        self.last_hold()
+    }
+
+    /// `anteroom sale COMMAND tour …`, from words such as `adjust floor -2`.
+    pub async fn cli(&self, words: &str) -> Finished {
+        let mut words: Vec<_> = ["sale"].into_iter().chain(words.split(' ')).collect();
+        words.insert(2, "tour");
+        self.gateway.cli(&words).await
+    }
+
+    pub async fn reconcile(&self, query: &str, list: impl Into<Vec<u8>>) -> Reply {
+        self.gateway.admin().post(&format!("/v1/sales/tour/reconcile?{query}")).body(list.into()).await
     }
 
     /// Gives later holds this term.
