@@ -24,7 +24,7 @@ use crate::telemetry;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where fans connect [default: 127.0.0.1:8080, or any free port]
+    /// Where fans connect; 0.0.0.0:8080 lets a phone on your network join [default: 127.0.0.1:8080, or any free port]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
     /// Where the operator connects [default: 127.0.0.1:9090, or any free port]

@@ -1,4 +1,4 @@
-// The console, through a demo sale and against hostile text.
+// A demo sale for a fan and for the operator, and the console against hostile text.
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
 
@@ -31,7 +31,7 @@ async function confirm(page, change, verb) {
 
 describe('a demo sale', () => {
   let demo;
-  before(async () => (demo = await Gateway.demo('--fans', '40', '--max-active', '8')));
+  before(async () => (demo = await Gateway.demo('--fans', '16', '--max-active', '8')));
   after(() => demo?.stop());
   const settings = () => demo.admin('GET', 'config');
 
@@ -66,6 +66,21 @@ describe('a demo sale', () => {
     await press(page, 'Roll back version 1');
     await confirm(page, 'rooms.tour.paused true →', 'Roll back');
     await shows(page, '[data-panel="room tour"] .badge', 'Open');
+  });
+
+  test('a fan on a phone queues, finds their basket again from the front page, and pays', async (t) => {
+    const page = await newPage(t, browser, { isMobile: true, hasTouch: true });
+    await page.goto(demo.url);
+    await page.getByRole('button', { name: 'Reserve tickets' }).waitFor();
+    await assertAccessible(page);
+    await page.getByRole('radio', { name: /Balcony/ }).check();
+    await press(page, 'Reserve tickets');
+    await heading(page, 'These are held for you.');
+    await page.goto(demo.url);
+    await press(page, 'Go to your basket');
+    await press(page, 'Pay now');
+    await heading(page, 'You’re going!');
+    await assertAccessible(page);
   });
 
   test('capacity, entry rate and stock change, and a change made meanwhile is not overwritten unseen', async (t) => {

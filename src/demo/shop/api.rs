@@ -35,7 +35,7 @@ async fn place(
     State(shop): State<Arc<Shop>>,
     Json(basket): Json<Basket>,
 ) -> Result<impl IntoResponse, StatusCode> {
-    let order = shop.place(basket.items).await.ok_or(StatusCode::UNPROCESSABLE_ENTITY)?;
+    let order = shop.place(basket.items, None).await.ok_or(StatusCode::UNPROCESSABLE_ENTITY)?;
     Ok((StatusCode::CREATED, Json(order)))
 }
 

@@ -59,12 +59,12 @@ impl Shop {
     }
 
     /// `None` for an order that is empty or names an unknown tier.
-    async fn place(&self, mut items: Vec<Item>) -> Option<Order> {
+    async fn place(&self, mut items: Vec<Item>, visitor: Option<String>) -> Option<Order> {
         items.retain(|item| item.qty > 0);
         let known = |item: &Item| self.tiers.iter().any(|tier| tier.sku == item.sku);
         if items.is_empty() || !items.iter().all(known) {
             return None;
         }
-        Some(self.query(|orders| orders.place(items)).await)
+        Some(self.query(|orders| orders.place(items, visitor)).await)
     }
 }

@@ -27,11 +27,14 @@ pub struct Orders {
     by_id: HashMap<String, Order>,
     deadlines: VecDeque<(Instant, String)>,
     taken: HashMap<String, u32>,
+    /// The id of each visitor's unpaid order.
+    baskets: HashMap<String, String>,
 }
 
 impl Orders {
-    pub fn place(&mut self, items: Vec<Item>) -> Order {
+    pub fn place(&mut self, items: Vec<Item>, visitor: Option<String>) -> Order {
         let order = Order { id: format!("{:016X}", fastrand::u64(..)), items, paid: false };
+        self.baskets.extend(visitor.map(|visitor| (visitor, order.id.clone())));
         for item in &order.items {
             let taken = self.taken.entry(item.sku.clone()).or_default();
             *taken = taken.saturating_add(item.qty);
@@ -45,9 +48,14 @@ impl Orders {
         self.by_id.get(id).cloned()
     }
 
+    pub fn basket_of(&self, visitor: &str) -> Option<String> {
+        self.baskets.get(visitor).cloned()
+    }
+
     pub fn pay(&mut self, id: &str) -> Option<Order> {
         let order = self.by_id.get_mut(id)?;
         order.paid = true;
+        self.baskets.retain(|_, basket| basket != id);
         Some(order.clone())
     }
 
@@ -55,6 +63,7 @@ impl Orders {
     pub fn cancel(&mut self, id: &str) -> Option<Order> {
         self.by_id.get(id).filter(|order| !order.paid)?;
         let order = self.by_id.remove(id)?;
+        self.baskets.retain(|_, basket| basket != id);
         for item in &order.items {
             self.taken.entry(item.sku.clone()).and_modify(|taken| *taken = taken.saturating_sub(item.qty));
         }

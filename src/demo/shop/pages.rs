@@ -6,7 +6,7 @@ use axum::{
     Router,
     body::Bytes,
     extract::{Path, State},
-    http::{StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     response::{Html, IntoResponse, Redirect, Response},
     routing::{get, post},
 };
@@ -51,16 +51,22 @@ impl Shop {
     }
 }
 
-async fn event(State(shop): State<Arc<Shop>>) -> Response {
-    let offers = shop.offers().await;
-    shop.page(StatusCode::OK, "event.html", context! { offers })
+/// The gateway says who is asking, so the shop needs no session of its own.
+fn visitor(headers: &HeaderMap) -> Option<String> {
+    Some(headers.get("anteroom-visitor")?.to_str().ok()?.to_owned())
 }
 
-async fn place(State(shop): State<Arc<Shop>>, form: Bytes) -> Response {
+async fn event(State(shop): State<Arc<Shop>>, headers: HeaderMap) -> Response {
+    let offers = shop.offers().await;
+    let basket = visitor(&headers).and_then(|visitor| shop.orders.lock().basket_of(&visitor));
+    shop.page(StatusCode::OK, "event.html", context! { offers, basket })
+}
+
+async fn place(State(shop): State<Arc<Shop>>, headers: HeaderMap, form: Bytes) -> Response {
     let field = |name| form_urlencoded::parse(&form).find(|(key, _)| key == name).map(|(_, value)| value);
     let sku = field("sku").unwrap_or_default().into_owned();
     let qty = field("qty").and_then(|qty| qty.parse().ok()).unwrap_or(0);
-    match shop.place(vec![Item { sku, qty }]).await {
+    match shop.place(vec![Item { sku, qty }], visitor(&headers)).await {
         Some(order) => Redirect::to(&format!("/orders/{}", order.id)).into_response(),
         None => (StatusCode::UNPROCESSABLE_ENTITY, "Choose a ticket and how many.").into_response(),
     }

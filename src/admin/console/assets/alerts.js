@@ -22,8 +22,12 @@ export function* alerts({ redis, sales, upstreams, gateways }) {
     if (config_error) yield ['bad', `${host} refused the latest configuration: ${config_error}`];
   }
   for (const [name, sale] of Object.entries(sales)) {
-    if (!sale?.unresolved) continue;
-    yield ['warn', `Sale ${name} has ${plural(sale.unresolved, 'unresolved hold')}. “anteroom sale holds” lists them.`];
+    if (!sale) continue;
+    const { unresolved, late, dead_letters, warnings } = sale;
+    if (unresolved) yield ['warn', `Sale ${name} has ${plural(unresolved, 'unresolved hold')}. “anteroom sale holds” lists them.`];
+    if (late) yield ['warn', `Sale ${name} has ${plural(late, 'late payment')} to refund. “anteroom sale holds” lists them.`];
+    if (dead_letters) yield ['warn', `Sale ${name} has ${plural(dead_letters, 'dead letter')}. “anteroom sale dead-letters” lists them.`];
+    for (const warning of warnings) yield ['warn', `Sale ${name}: ${warning}`];
   }
   for (const { host, restart_needed } of gateways) {
     if (restart_needed.length) yield ['warn', `${host} needs a restart for: ${restart_needed.join(', ')}.`];

@@ -51,9 +51,7 @@ interface PoolReport {
 
 interface SaleReport {
   state: string;
-  reason: string | null;
   unresolved: number;
-  queued: number;
   late: number;
   dead_letters: number;
   warnings: string[];

@@ -20,7 +20,8 @@ const reveal = (id, shown) => {
 /** @type {{ room: string, back: string | null, status: Status }} */
 const boot = JSON.parse(slot('anteroom').textContent ?? '');
 const site = document.title;
-const channel = new BroadcastChannel(`anteroom_${boot.room}`);
+// Safari has had it only since 15.4, and an older phone must still get in.
+const channel = window.BroadcastChannel && new BroadcastChannel(`anteroom_${boot.room}`);
 let { status } = boot;
 let left = false;
 let drawn = false;
@@ -128,20 +129,21 @@ slot('alert').onclick = () => {
   put('alert', say(sound ? 'alert_on' : 'alert'));
 };
 
-// The fan's other tabs must hear of it, or they would join again.
-const markLeft = (channel.onmessage = () => {
+function markLeft() {
   left = true;
   history.replaceState(null, '');
   status = { ...status, state: 'outside' };
   render('left');
   slot('go').focus();
-});
+}
+// The fan's other tabs must hear of it, or they would join again.
+channel?.addEventListener('message', markLeft);
 
 slot('leave').onclick = async () => {
   if (!confirm(say('leave_confirm'))) return;
   const response = await send('/leave', { method: 'POST' }).catch(() => {});
   if (!response?.ok) return put('link', say('offline'));
-  channel.postMessage('left');
+  channel?.postMessage('left');
   markLeft();
 };
 slot('go').onclick = go;
