@@ -19,6 +19,7 @@ mod source;
 pub mod stock;
 pub mod units;
 pub mod upstream;
+mod wording;
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;

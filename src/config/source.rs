@@ -8,8 +8,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 
-use super::findings::closest;
-use super::{Config, ConfigError, Finding, Findings};
+use super::{Config, ConfigError, Finding, Findings, wording};
 
 /// A configuration file, parsed but not yet validated.
 #[derive(Clone)]
@@ -87,14 +86,12 @@ impl Source {
         self.path.as_ref().map(|path| format!("{}:{line}", path.display()))
     }
 
-    /// Leaves out the line's value, which may be a secret.
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
         let offset = error.span().map_or(0, |span| span.start);
         let line_start = self.text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
         let line = self.text.get(line_start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
-        let key = line.split_once('=').map_or("", |(key, _)| key.trim());
-        let message = error.message().to_owned();
-        ConfigError(vec![Finding { key: key.to_owned(), message, place: self.place_at(offset) }])
+        let (key, message) = wording::syntax(error.message(), line);
+        ConfigError(vec![Finding { key, message, place: self.place_at(offset) }])
     }
 }
 
@@ -154,34 +151,19 @@ fn item_name(list: &str, item: &Value, index: usize) -> String {
     item["name"].as_str().filter(|_| list == "routes").map_or_else(|| index.to_string(), str::to_owned)
 }
 
-/// Rewords serde's error, and suggests the nearest key or value for an unknown one.
 fn shape_error(error: &serde_path_to_error::Error<serde_json::Error>, document: &Value) -> ConfigError {
     let key = error.path().iter().fold(String::new(), |key, segment| match segment {
         Segment::Seq { index } => join(&key, &item_name(&key, &document["routes"][index], *index)),
         Segment::Map { key: name } | Segment::Enum { variant: name } => join(&key, name),
         Segment::Unknown => key,
     });
-    let mut message = error.inner().to_string();
-    if key.split('.').any(|part| ["secret", "token", "password"].iter().any(|word| part.starts_with(word)))
-        && let Some((_, expected)) =
-            message.strip_prefix("invalid type").and_then(|m| m.rsplit_once(", expected"))
-    {
-        message = format!("invalid type, expected{expected}");
+    let message = wording::shape(&error.inner().to_string());
+    // serde takes a list for a table's values in order, and so blames the list's first item.
+    let is_table = |key: &str| document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(Value::is_object);
+    match key.strip_suffix(".0").filter(|_| is_table(&key) && message.starts_with("expected")) {
+        Some(key) => ConfigError::new(key, format!("expected one table; write [{key}], not [[{key}]]")),
+        None => ConfigError::new(key, message),
     }
-    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    if message.starts_with("unknown ")
-        && let Some((written, known)) = quoted.split_first()
-        && let Some(near) = closest(written, known)
-    {
-        let kind = if message.starts_with("unknown field") { "key" } else { "value" };
-        message = format!("unknown {kind} `{written}`; did you mean `{near}`?");
-    }
-    let plain = [
-        ("unknown field", "unknown key"),
-        ("missing field", "missing key"),
-        ("unknown variant", "unknown value"),
-    ];
-    ConfigError::new(key, plain.iter().fold(message, |message, (from, to)| message.replacen(from, to, 1)))
 }
 
 /// Where the deepest part of a dotted key that the file has is written.

@@ -147,8 +147,13 @@ impl FromStr for Network {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let single = |_| text.parse().map(|address: IpAddr| address.to_canonical().into());
-        text.parse().or_else(single).map(Self).map_err(|_| {
+        let single = |_| text.parse::<IpAddr>().map(IpNet::from);
+        // A client at ::ffff:10.0.0.1 counts as 10.0.0.1, so a network written that way must too.
+        let canonical = |network: IpNet| match (network.addr().to_canonical(), network.prefix_len()) {
+            (address @ IpAddr::V4(_), length @ 96..) => IpNet::new(address, length - 96).unwrap_or(network),
+            _ => network,
+        };
+        text.parse().or_else(single).map(canonical).map(Self).map_err(|_| {
             format!(
                 r#"`{text}` is not a network; write it like "10.0.0.0/8", "2001:db8::/32" or "192.0.2.7""#
             )
@@ -178,5 +183,17 @@ impl FromStr for Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<secret>")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_network_is_the_same_in_its_ipv6_spelling() {
+        for (mapped, plain) in [("::ffff:10.0.0.0/104", "10.0.0.0/8"), ("::ffff:192.0.2.7", "192.0.2.7/32")] {
+            assert_eq!(mapped.parse::<Network>().unwrap().0.to_string(), plain);
+        }
     }
 }

@@ -47,6 +47,10 @@ struct Courier {
 
 impl Deliveries {
     pub fn start(services: &Services) -> Self {
+        // From the start, so that an alert sees the first increase.
+        for outcome in ["delivered", "retried", "parked"] {
+            OUTCOMES.with_label_values(&[outcome]);
+        }
         let courier = Arc::new(Courier {
             services: services.clone(),
             config: ArcSwapOption::empty(),

@@ -133,7 +133,9 @@ impl Server {
     }
 
     pub async fn resume_replicating(&self) {
-        self.query::<()>(&["CONFIG", "SET", "masteruser", "", "masterauth", ""]).await;
+        // A Sentinel closes every connection to a server whose role it changes.
+        let reset = ["CONFIG", "SET", "masteruser", "", "masterauth", ""];
+        eventually("a replica to answer", async || self.try_query::<()>(&reset).await.is_ok()).await;
     }
 
     pub(super) fn delete_data(&self) {
