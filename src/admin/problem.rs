@@ -74,7 +74,7 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        Self::unavailable(format!("Redis did not answer: {error}"))
+        Self::unavailable(format!("{error}."))
     }
 }
 

@@ -17,6 +17,8 @@ const MAX_CALLS_PER_LIST: usize = 200;
 const MAX_WARNINGS: usize = 20;
 const NO_STATE: &str = "Redis has no state for it. Start a new sale with `anteroom sale open`. If it was on sale \
                         before, restore it with `anteroom sale reconcile --apply`.";
+const LOST: &str = "Redis has lost it. Restore it with `anteroom sale reconcile --apply`; opening it again would \
+                    offer every ticket a second time.";
 const UNRECONCILED: &str = "Its records may be incomplete. Reopen it with `anteroom sale reconcile --apply`.";
 
 #[derive(Serialize)]
@@ -62,7 +64,8 @@ impl Sale {
             SalePhase::BeforeOpen => ("before_open", None),
             SalePhase::Open => ("open", None),
             SalePhase::Closed => ("closed", None),
-            SalePhase::Halted => ("halted", Some(if view.sale.is_some() { UNRECONCILED } else { NO_STATE })),
+            SalePhase::Halted if view.sale.is_some() => ("halted", Some(UNRECONCILED)),
+            SalePhase::Halted => ("halted", Some(if view.lost_totals.is_empty() { NO_STATE } else { LOST })),
         };
         let pools = view.pools(config).map(|(name, pool)| {
             let (available, short) = (pool.available(), pool.short());

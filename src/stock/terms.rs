@@ -42,8 +42,15 @@ impl Terms {
     }
 
     pub fn totals(&self) -> LineList {
+        self.totals_but(&[])
+    }
+
+    /// With `known` totals in place of the configured ones.
+    pub fn totals_but(&self, known: &[(String, u64)]) -> LineList {
+        let known: std::collections::HashMap<_, _> = known.iter().map(|(pool, total)| (pool, *total)).collect();
+        let total = |pool: &String| known.get(pool).copied().unwrap_or_else(|| self.config.total(pool));
         let mut totals = LineList::default();
-        self.config.pool_names().for_each(|pool| totals.push(pool, self.config.total(pool), None));
+        self.config.pool_names().for_each(|pool| totals.push(pool, total(pool), None));
         totals
     }
 

@@ -24,6 +24,8 @@ pub struct View {
     /// `None` while the sale has no state.
     pub sale: Option<SaleRecord>,
     pools: IndexMap<String, (Mark, PoolCounts), foldhash::fast::RandomState>,
+    /// Each pool's total, adjustments included, when Redis lost the sale.
+    pub lost_totals: Vec<(String, u64)>,
     /// When the last probe was answered, by our clock and by Redis's.
     probed: Option<(Instant, u64)>,
     levels: OnceLock<Arc<StockLevels>>,
@@ -37,6 +39,9 @@ impl View {
             self.probed = Some((Instant::now(), report.now));
         }
         let Some(sale) = report.sale else {
+            if !self.pools.is_empty() {
+                self.lost_totals = self.pools.iter().map(|(name, (_, pool))| (name.clone(), pool.total)).collect();
+            }
             (self.sale, self.listed) = (None, Mark::default());
             return self.pools.clear();
         };

@@ -25,6 +25,31 @@ async fn an_emptied_redis_halts_the_sale_and_no_restart_seeds_it() {
     assert_eq!(shop.orders(), 1);
 }
 
+/// The runbook's steps, after a total was lowered.
+#[tokio::test]
+async fn an_operator_restores_an_emptied_sale_with_the_totals_that_it_had() {
+    let redis = Redis::start().await;
+    let (shop, gateway) = Shop::open(&(redis.config() + "[rooms.tour]\nsale = 'tour'")).await;
+    order_as(&gateway, "ana").await.expect(201);
+    gateway.cli(&["sale", "adjust", "tour", "floor", "-998"]).await.expect(0);
+    let shows = async |text: &str| {
+        eventually(text, async || gateway.cli(&["status"]).await.expect(0).stdout.contains(text)).await;
+    };
+    redis.kill();
+    shows("! Redis is unreachable").await;
+    shows("paused (outage)").await;
+    redis.restart_empty().await;
+    shows("! sale tour is halted: Redis has lost it").await;
+    shows("paused (sale halted)").await;
+
+    std::fs::write(gateway.dir().join("orders.csv"), "order,state,buyer,pool,quantity\no1,paid,ana,floor,1").unwrap();
+    let report = gateway.cli(&["sale", "reconcile", "tour", "orders.csv", "--apply"]).await.expect(0).stdout;
+    assert!(report.contains("The sale is open again"), "{report}");
+    sells_again(&gateway).await;
+    order(&gateway).await.expect(409);
+    assert_eq!(shop.orders(), 2);
+}
+
 #[tokio::test]
 async fn a_rollback_halts_the_sale_on_every_gateway_before_the_next_order() {
     let redis = Redis::start().await;

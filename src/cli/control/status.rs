@@ -84,10 +84,19 @@ fn describe(overview: &Value) -> String {
 fn alerts(overview: &Value) -> String {
     let mut alerts = Vec::new();
     if overview["redis"] == "down" {
-        alerts.push("Redis is unreachable, so these figures are of one gateway only".to_owned());
+        alerts.push(
+            "Redis is unreachable: orders and changes are refused, and these figures are of one gateway only"
+                .to_owned(),
+);
     }
     for (name, sale) in entries(&overview["sales"]).filter(|(_, sale)| sale["state"] == "halted") {
         alerts.push(format!("sale {name} is halted: {}", cell(&sale["reason"])));
+    }
+    for (name, sale) in entries(&overview["sales"]) {
+        let chores = [("late", "paid too late, to refund"), ("dead_letters", "not delivered, to replay")];
+        for (field, what) in chores.into_iter().filter(|(field, _)| sale[field].as_u64() > Some(0)) {
+            alerts.push(format!("sale {name} has orders {what}: {}", sale[field]));
+        }
     }
     for gateway in items(&overview["gateways"]) {
         let host = format!("{} {}", cell(&gateway["host"]), cell(&gateway["listen"]));
@@ -112,7 +121,10 @@ fn gateways(gateways: &Value) -> String {
 
 fn rooms(rooms: &Value) -> String {
     let row = |(name, room): (&String, &Value)| {
-        let state = if room["paused"] == true { "paused".to_owned() } else { cell(&room["state"]) };
+        let state = match room["pause_reason"].as_str() {
+            Some(reason) => format!("paused ({})", printable(&reason.replace('_', " "))),
+            None => cell(&room["state"]),
+        };
         let wait = match &room["wait_seconds"] {
             Value::Null => "-".to_owned(),
             range => format!("{}-{}", figure(&range[0]), figure(&range[1])),
@@ -130,14 +142,14 @@ fn rooms(rooms: &Value) -> String {
 fn sales(sales: &Value) -> String {
     let mut rows = Vec::new();
     for (name, sale) in entries(sales) {
-        let mut about = [name.clone(), cell(&sale["state"]), cell(&sale["unresolved"])];
+        let mut about = [name.clone(), cell(&sale["state"]), cell(&sale["unresolved"]), cell(&sale["queued"])];
         for (pool, counts) in entries(&sale["pools"]) {
             let counts = cells(counts, &["total", "available", "held", "sold"]);
             rows.push([std::mem::take(&mut about).into(), vec![printable(pool)], counts].concat());
         }
         rows.extend(Some(about.into()).filter(|about: &Vec<String>| !about[0].is_empty()));
     }
-    table(&["SALE", "STATE", "UNRESOLVED", "POOL", "TOTAL", "AVAILABLE", "HELD", "SOLD"], rows)
+    table(&["SALE", "STATE", "UNRESOLVED", "QUEUED", "POOL", "TOTAL", "AVAILABLE", "HELD", "SOLD"], rows)
 }
 
 fn named(things: &Value, headings: &[&str], fields: &[&str]) -> String {

@@ -64,7 +64,8 @@ impl Sale {
         let reading = terms.clone();
         let orders = off_thread(move || list::read(&list, &reading)).await?;
         if apply && !self.exists() {
-            self.ledger.alone(op::open(&terms.totals(), true, cause)).await?;
+            let totals = terms.totals_but(&self.ledger.view.read().lost_totals);
+            self.ledger.alone(op::open(&totals, true, cause)).await?;
         }
         let sale = self.ledger.view.read().sale;
         let (holds, dead_letters) = match sale {
