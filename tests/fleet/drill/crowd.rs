@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use testkit::{Call, Fan, PATIENCE, Reply, Wait, client_builder};
+use testkit::{Call, Fan, PATIENCE, Reply, Wait, client_builder, eventually};
 use tokio::time::sleep;
 
 use super::shop::SharedBooks;
@@ -47,9 +47,7 @@ pub struct Crowd {
 
 impl Crowd {
     pub async fn gather(stage: &Stage, rng: Rng) -> Self {
-        let first = stage.gateways[0].fan();
-        first.enter("encore").await;
-        Self {
+        let crowd = Self {
             client: client_builder().build().unwrap(),
             doors: stage.gateways.iter().map(|gateway| gateway.url("")).collect(),
             books: stage.books.clone(),
@@ -57,10 +55,14 @@ impl Crowd {
             queue_everything: Cell::new(false),
             block: Cell::new(0),
             dispersed: Cell::new(false),
-            standing: RefCell::new(vec![first]),
+            standing: RefCell::default(),
             rng: RefCell::new(rng),
             diary: RefCell::default(),
-        }
+        };
+        let first = crowd.join("encore").await;
+        eventually("a fan gets in", async || crowd.poll(&first, "encore").await["state"] == "admitted").await;
+        crowd.standing.borrow_mut().push(first);
+        crowd
     }
 
     pub fn rush_for(&self, block: usize) {
