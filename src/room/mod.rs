@@ -86,9 +86,13 @@ impl Rooms {
         Some(self.get(name)?.snapshot().as_ref()?.report())
     }
 
-    /// Awaited once after the first `apply`, before the listeners open.
+    /// Awaited once after the first `apply`, before the listeners open. A gateway that has never seen a room
+    /// would turn its admitted fans away, so it waits for as long as that takes.
     pub async fn warm_up(&self) {
         self.refresh().await;
+        while self.kept.read().values().any(|kept| kept.room.snapshot().is_none()) {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
     }
 
     /// A fan who holds tickets is not sent back to the line, and one who has paid frees their slot. Does not wait.

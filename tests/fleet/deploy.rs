@@ -63,6 +63,24 @@ async fn sigterm_waits_for_a_purchase_whose_fan_has_hung_up() {
 }
 
 #[tokio::test]
+async fn a_new_gateway_takes_no_fans_before_it_knows_their_room() {
+    let redis = Redis::start().await;
+    let (shop, old) = Shop::open(&redis.config()).await;
+    let fan = old.fan();
+    fan.enter("tour").await;
+    // Full, Redis still answers, but runs no script that writes.
+    redis.query_all::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    let mut new = shop.setup.spawn();
+    new.log_containing("the line has stopped").await;
+    let waits = async || new.logs().iter().all(|line| line["message"] != "listening");
+    throughout(std::time::Duration::from_secs(1), "the new gateway waits", waits).await;
+
+    redis.query_all::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
+    new.listening().await.unwrap();
+    fan.via(&new).get("/inside").await.expect(201);
+}
+
+#[tokio::test]
 async fn an_order_in_flight_when_redis_dies_is_answered_and_settled_later() {
     let redis = Redis::start().await;
     let (shop, [gateway, other], permits) = slow_shop(&redis).await;

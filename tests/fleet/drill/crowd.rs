@@ -130,7 +130,7 @@ impl Crowd {
         let mut diary = self.diary.borrow_mut();
         diary.pages += 1;
         if reply.status != 200 {
-            diary.failed_pages.push(format!("{path}: {reply:?}"));
+            diary.failed_pages.push(format!("{path}: {} {}", reply.status, reply.text()));
         }
     }
 
