@@ -22,8 +22,8 @@ static SOURCES: LazyLock<Vec<Source>> = LazyLock::new(|| {
 });
 
 const SELECTOR: &[&str] = &[
-    "path", "query", "header", "Cookie", "form", "json", "line", "jwt", ":", ":", ":", "$", ".a", "[", "]", "*",
-    " ", "é", "\0", "(", "?@",
+    "path", "query", "header", "Cookie", "form", "json", "line", "jwt", ":", ":", ":", "$", ".a", "[", "]",
+    "*", " ", "é", "\0", "(", "?@",
 ];
 const TEXT: &[&str] =
     &["0", "1", "9999999999", "/", "s", "ms", "y", "-", ".", ":", "..", "xx", "A", "é", " ", "{", "*", "}"];
@@ -48,7 +48,9 @@ fn places(value: &Value) -> Vec<String> {
         Value::Array(items) => items.iter().enumerate().map(|(at, item)| (at.to_string(), item)).collect(),
         _ => Vec::new(),
     };
-    let within = |(key, item)| places(item).into_iter().chain([String::new()]).map(move |rest| format!("/{key}{rest}"));
+    let within = |(key, item)| {
+        places(item).into_iter().chain([String::new()]).map(move |rest| format!("/{key}{rest}"))
+    };
     inner.into_iter().flat_map(within).collect()
 }
 

@@ -159,7 +159,8 @@ fn shape_error(error: &serde_path_to_error::Error<serde_json::Error>, document: 
     });
     let message = wording::shape(&error.inner().to_string());
     // serde takes a list for a table's values in order, and so blames the list's first item.
-    let is_table = |key: &str| document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(Value::is_object);
+    let is_table =
+        |key: &str| document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(Value::is_object);
     match key.strip_suffix(".0").filter(|_| is_table(&key) && message.starts_with("expected")) {
         Some(key) => ConfigError::new(key, format!("expected one table; write [{key}], not [[{key}]]")),
         None => ConfigError::new(key, message),

@@ -48,7 +48,8 @@ pub fn shape(message: &str) -> String {
 
 /// The key and the cause of a syntax error in `line`. The rest of the line may be a secret.
 pub fn syntax(message: &str, line: &str) -> (String, String) {
-    let is_key = |key: &&str| key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter));
+    let is_key =
+        |key: &&str| key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter));
     let key = line.split_once('=').map(|(key, _)| key.trim()).filter(is_key).unwrap_or_default();
     // What word processors and web pages put in.
     let unquoted = line.split(['"', '\'', '#']).next().unwrap_or_default();

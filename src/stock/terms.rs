@@ -47,7 +47,8 @@ impl Terms {
 
     /// With `known` totals in place of the configured ones.
     pub fn totals_but(&self, known: &[(String, u64)]) -> LineList {
-        let known: std::collections::HashMap<_, _> = known.iter().map(|(pool, total)| (pool, *total)).collect();
+        let known: std::collections::HashMap<_, _> =
+            known.iter().map(|(pool, total)| (pool, *total)).collect();
         let total = |pool: &String| known.get(pool).copied().unwrap_or_else(|| self.config.total(pool));
         let mut totals = LineList::default();
         self.config.pool_names().for_each(|pool| totals.push(pool, total(pool), None));

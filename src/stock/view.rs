@@ -40,7 +40,8 @@ impl View {
         }
         let Some(sale) = report.sale else {
             if !self.pools.is_empty() {
-                self.lost_totals = self.pools.iter().map(|(name, (_, pool))| (name.clone(), pool.total)).collect();
+                self.lost_totals =
+                    self.pools.iter().map(|(name, (_, pool))| (name.clone(), pool.total)).collect();
             }
             (self.sale, self.listed) = (None, Mark::default());
             return self.pools.clear();

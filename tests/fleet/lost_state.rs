@@ -42,7 +42,8 @@ async fn an_operator_restores_an_emptied_sale_with_the_totals_that_it_had() {
     shows("! sale tour is halted: Redis has lost it").await;
     shows("paused (sale halted)").await;
 
-    std::fs::write(gateway.dir().join("orders.csv"), "order,state,buyer,pool,quantity\no1,paid,ana,floor,1").unwrap();
+    std::fs::write(gateway.dir().join("orders.csv"), "order,state,buyer,pool,quantity\no1,paid,ana,floor,1")
+        .unwrap();
     let report = gateway.cli(&["sale", "reconcile", "tour", "orders.csv", "--apply"]).await.expect(0).stdout;
     assert!(report.contains("The sale is open again"), "{report}");
     sells_again(&gateway).await;

@@ -87,7 +87,7 @@ fn alerts(overview: &Value) -> String {
         alerts.push(
             "Redis is unreachable: orders and changes are refused, and these figures are of one gateway only"
                 .to_owned(),
-);
+        );
     }
     for (name, sale) in entries(&overview["sales"]).filter(|(_, sale)| sale["state"] == "halted") {
         alerts.push(format!("sale {name} is halted: {}", cell(&sale["reason"])));
@@ -142,7 +142,8 @@ fn rooms(rooms: &Value) -> String {
 fn sales(sales: &Value) -> String {
     let mut rows = Vec::new();
     for (name, sale) in entries(sales) {
-        let mut about = [name.clone(), cell(&sale["state"]), cell(&sale["unresolved"]), cell(&sale["queued"])];
+        let mut about =
+            [name.clone(), cell(&sale["state"]), cell(&sale["unresolved"]), cell(&sale["queued"])];
         for (pool, counts) in entries(&sale["pools"]) {
             let counts = cells(counts, &["total", "available", "held", "sold"]);
             rows.push([std::mem::take(&mut about).into(), vec![printable(pool)], counts].concat());

@@ -16,7 +16,9 @@ use crate::config::route::RouteConfig;
 use crate::edge::names::X_FORWARDED_FOR;
 
 static SHOP: LazyLock<Vec<RouteConfig>> = LazyLock::new(|| {
-    routes(json!([{ "name": "gated", "path": "/a/b", "room": "tour" }, { "name": "open", "path": "/{*rest}" }]))
+    routes(
+        json!([{ "name": "gated", "path": "/a/b", "room": "tour" }, { "name": "open", "path": "/{*rest}" }]),
+    )
 });
 
 fn routes(written: Value) -> Vec<RouteConfig> {
@@ -30,8 +32,8 @@ fn head(target: &str, fields: &[(String, &str)]) -> Option<Parts> {
 }
 
 const NOISE: &[&str] = &[
-    "/", "/", ".", "..", "/..", "/.", "x", "x/../", ";", ";x", "\\", "%2e", "%2F", "%5C", "%3b", "%25", "%252e",
-    "%252f", "%20", "%3f", "%23", "%00", "%2500", "%",
+    "/", "/", ".", "..", "/..", "/.", "x", "x/../", ";", ";x", "\\", "%2e", "%2F", "%5C", "%3b", "%25",
+    "%252e", "%252f", "%20", "%3f", "%23", "%00", "%2500", "%",
 ];
 
 /// `/a/b`, with each part spelt in one of its ways and some noise put in.

@@ -115,7 +115,11 @@ impl Act {
 }
 
 /// The acts run side by side, since each spends most of its time waiting.
-fn perform(acts: [Act; 5], seed: u64, mut faults_of: impl FnMut(usize, &Act, &mut Rng) -> Vec<Fault>) -> Vec<Outcome> {
+fn perform(
+    acts: [Act; 5],
+    seed: u64,
+    mut faults_of: impl FnMut(usize, &Act, &mut Rng) -> Vec<Fault>,
+) -> Vec<Outcome> {
     println!("seed {seed}");
     let mut rng = Rng::with_seed(seed);
     let mut begin = |(index, act): (usize, Act)| {
@@ -144,7 +148,9 @@ fn in_full() {
     let total = setting("FAULTS").unwrap_or(200) as usize;
     let seed = setting("SEED").unwrap_or_else(|| fastrand::u64(..1_000_000));
     let share = |index| (total + ACTS.len() - 1 - index) / ACTS.len();
-    let outcomes = perform(ACTS.map(|act| Act { patient: false, ..act }), seed, |index, act, rng| act.deal(share(index), rng));
+    let outcomes = perform(ACTS.map(|act| Act { patient: false, ..act }), seed, |index, act, rng| {
+        act.deal(share(index), rng)
+    });
     let slowest = outcomes.iter().flat_map(|outcome| &outcome.resumed).max();
     assert!(slowest <= Some(&RESUME_WITHIN), "selling resumed {slowest:?} after a promotion");
 }

@@ -13,8 +13,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    ADMIN_TOKEN, Call, Fan, Finished, Metrics, PATIENCE, Process, Setup, Wait, client_builder, run,
-    eventually, setup::{CLOCK_FILE, CONFIG_FILE}, signal_pid,
+    ADMIN_TOKEN, Call, Fan, Finished, Metrics, PATIENCE, Process, Setup, Wait, client_builder, eventually,
+    run,
+    setup::{CLOCK_FILE, CONFIG_FILE},
+    signal_pid,
 };
 
 /// Killed when dropped; a failing test shows the end of its log.
@@ -152,7 +154,8 @@ impl Gateway {
         eventually("the gateway's clock is off (is libfaketime installed?)", async || {
             let ours = || Timestamp::now().as_second() + offset;
             let (before, overview) = (ours(), self.admin_json("/v1/overview").await);
-            (before..=ours()).contains(&overview["at"].as_str().unwrap().parse::<Timestamp>().unwrap().as_second())
+            (before..=ours())
+                .contains(&overview["at"].as_str().unwrap().parse::<Timestamp>().unwrap().as_second())
         })
         .await;
     }

@@ -1,6 +1,11 @@
 //! Everything that a gateway is started with.
 
-use std::{fs, net::SocketAddr, path::{Path, PathBuf}, process::Command};
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use toml::{Table, Value};
 
