@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     fn client_of(field: &[u8]) -> Option<IpAddr> {
-        let headers = HeaderMap::from_iter([(X_FORWARDED_FOR, HeaderValue::from_bytes(field).ok()?)]);
+        let headers = HeaderMap::from_iter([(X_FORWARDED_FOR.clone(), HeaderValue::from_bytes(field).ok()?)]);
         Some(behind([10, 0, 0, 1].into(), &headers, &["10.0.0.0/8".parse().unwrap()]))
     }
 

@@ -163,7 +163,7 @@ proptest! {
     #[test]
     fn the_client_is_the_last_hop_that_is_not_ours(hops in vec(hop(), 1..6), fields in 1..4_usize) {
         let texts: Vec<_> = hops.iter().map(|(_, text)| text.as_str()).collect();
-        let field = |entries: &[&str]| (X_FORWARDED_FOR, entries.join(",").try_into().unwrap());
+        let field = |entries: &[&str]| (X_FORWARDED_FOR.clone(), entries.join(",").try_into().unwrap());
         let headers = HeaderMap::from_iter(texts.chunks(fields).map(field));
         let client = hops.iter().rfind(|(address, _)| !address.to_string().starts_with("10.")).unwrap_or(&hops[0]);
         prop_assert_eq!(client::behind([10, 0, 0, 1].into(), &headers, &["10.0.0.0/8".parse().unwrap()]), client.0);
