@@ -8,7 +8,7 @@ BENCH_TOOLS := $(BUILD_TOOLS) python3 nginx nginx-lua haproxy wrk openssl
 DEBUG_BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/anteroom
 BASE ?= HEAD
 
-.PHONY: help demo test test-redis lint lint-deploy deny drill bench bench-check overload simulate k6 install-check
+.PHONY: help demo test test-redis lint lint-deploy deny drill bench bench-check overload simulate k6 pretix install-check
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 23
@@ -71,6 +71,12 @@ k6: ## A short run of every k6 script against the demo
 	@scripts/need $(BUILD_TOOLS) k6
 	cargo build --locked
 	scripts/check-k6 $(DEBUG_BINARY)
+
+pretix: node_modules ## Buy a ticket from a real pretix, in Chromium
+	@scripts/need $(BUILD_TOOLS) venv chromium
+	cargo build --locked
+	scripts/pretix install
+	node --test tests/pretix/pretix.test.js
 
 install-check: ## Install from a package and from git, and run a sale with each
 	@scripts/need $(BUILD_TOOLS) git curl

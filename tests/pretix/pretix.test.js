@@ -31,6 +31,7 @@ async function startPretix(t, url, publicUrl) {
     await closed;
     rmSync(folder, { recursive: true });
   });
+  // It listens at once, and answers when Django has loaded.
   await until('pretix answers', () => fetch(`${url}/demo/gig/`).then(({ ok }) => ok, () => false));
 }
 
@@ -60,12 +61,12 @@ test('a fan waits in line, buys the last tickets from pretix, and the sale shows
   await buyer.locator('input[name=item_1]').fill(QUOTA);
   await buyer.locator('#btn-add-to-cart').click();
   await hallBecomes([0, 2, 0]);
-  await buyer.getByRole('button', { name: /checkout/i }).click();
+  await buyer.getByRole('button', { name: 'Continue with order process' }).click();
   await buyer.locator('input[name=email]').fill('fan@example.org');
   await buyer.getByRole('button', { name: 'Continue' }).click();
   await buyer.getByRole('button', { name: 'Submit registration' }).click();
   await buyer.waitForURL(/\/demo\/gig\/order\//);
-  await shows(buyer, 'main', 'Your order has been placed successfully');
+  await shows(buyer, 'main', 'Your order has been processed successfully');
   await buyer.screenshot({ path: 'test-results/pretix-order.png' });
 
   await hallBecomes([0, 0, 2]);
