@@ -1,8 +1,8 @@
 -- settle: applies what the backend, a webhook or an operator says. A repeat changes nothing.
 --
 -- Fields    how to find the holds and by what name, action, its argument (a term in ms, or lines), event id,
---           the order that they join, source, whether the caller made the hold itself, whether a response
---           follows; then the response
+--           the order that they join, source, whether the caller made the hold itself, whether the event may
+--           wait for its order, whether a response follows; then the response
 -- Outcomes  settled, then the former state and the record of each hold found; too_many_events
 --
 -- e:<order>  events that came before their order
@@ -116,9 +116,7 @@ end
 local function keep_for_later(order, action, argument, event)
   local events, latest = Book.kept('e:' .. order) or '', action .. '\0' .. argument .. '\0' .. event .. '\0'
   if #events > EARLY_EVENTS_LENGTH then return 'too_many_events\0' end
-  if action ~= 'keep' and action ~= 'unresolved' and events:sub(-#latest) ~= latest then
-    Book.keep('e:' .. order, events .. latest, terms.keep_responses)
-  end
+  if events:sub(-#latest) ~= latest then Book.keep('e:' .. order, events .. latest, terms.keep_responses) end
   return 'settled\0'
 end
 
@@ -149,13 +147,16 @@ local function enrol(hold, order)
 end
 
 function Operations.settle(text, start)
-  local by, name, action, argument, event, order, source, own, answered, rest = fields('sssssssss', text, start)
+  local by, name, action, argument, event, order, source, own, may_wait, answered, rest =
+    fields('ssssssssss', text, start)
   local holds = targets(by, name, action)
   if #holds == 0 and own ~= '' and action ~= 'release' and not book:get('o:' .. order) then
     -- The backend has an order whose hold was lost, and which came too late for the last reconciliation.
     Sale.halt('lost hold')
   end
-  if #holds == 0 then return by == 'order' and keep_for_later(name, action, argument, event) or 'settled\0' end
+  if #holds == 0 then
+    return by == 'order' and may_wait ~= '' and keep_for_later(name, action, argument, event) or 'settled\0'
+  end
 
   local before, joined = {}, {}
   for i = 1, #holds do

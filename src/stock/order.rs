@@ -82,15 +82,17 @@ pub struct Settlement<'a> {
     pub cause: &'a str,
     /// This is the answer to the order that made the hold. If Redis has lost that hold, the sale halts.
     pub own: bool,
+    /// The sender has proved who it is, and is not just any fan whom the backend answered.
+    pub proven: bool,
 }
 
 impl<'a> Settlement<'a> {
     pub fn new(target: Target<'a>, action: Action<'a>, cause: &'a str) -> Self {
-        Self { target, action, order: None, response: None, request: None, cause, own: false }
+        Self { target, action, order: None, response: None, request: None, cause, own: false, proven: false }
     }
 }
 
 pub struct Settled {
-    /// Empty when nothing was found. An event for an unknown order is kept until that order appears.
+    /// Empty when nothing was found. An event for an unknown order may be kept until that order appears.
     pub holds: Vec<Touched>,
 }

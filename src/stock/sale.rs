@@ -143,7 +143,7 @@ impl Sale {
     }
 
     fn settling(&self, settlement: &Settlement<'_>) -> Result<Op<Vec<super::Touched>>, Refusal> {
-        let Settlement { target, action, order, ref response, request, cause, own } = *settlement;
+        let Settlement { target, action, order, ref response, request, cause, own, proven } = *settlement;
         let refunded;
         let mut once = None;
         let verb = match action {
@@ -161,8 +161,23 @@ impl Sale {
             Action::Keep => Verb::Keep,
             Action::Unresolved => Verb::Unresolved,
         };
+        // Many backends answer 204 to the DELETE of an id that they have yet to give out.
+        let may_wait = match action {
+            Action::Hold(_) | Action::Sell => true,
+            Action::Keep | Action::Unresolved => false,
+            _ => proven,
+        };
         let (source, response) = (Source { cause, request }, response.as_deref());
-        Ok(op::settle(Settle { target, verb, event: once.as_deref(), order, source, own, response }))
+        Ok(op::settle(Settle {
+            target,
+            verb,
+            event: once.as_deref(),
+            order,
+            source,
+            own,
+            may_wait,
+            response,
+        }))
     }
 
     /// Refuses unless there is something to pay for, and keeps that from expiring for `patience`.

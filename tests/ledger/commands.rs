@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testkit::eventually;
 
-use crate::shop::{Shop, counts};
+use crate::shop::{Counter, Shop, counts, lines};
 
 /// With runs of spaces as one.
 fn rows(text: &str) -> Vec<String> {
@@ -63,7 +63,10 @@ async fn holds_are_listed_by_pages_and_settled_by_hand() {
     for id in (0..7).map(|id| id.to_string()) {
         shop.order("ann", &id, "1 floor").await.expect(201);
     }
-    let hold = shop.unresolved("bob", "2 floor, A1").await;
+    shop.gateway.send_order("bob", json!({ "items": lines("2 floor, A1"), "answer": 302 })).await.expect(302);
+    let hold = shop.last_hold();
+    let warning = shop.gateway.log_containing("no `on` rule settles the answer").await;
+    assert_eq!((&warning["status"], &warning["hold"]), (&json!(302), &json!(hold)));
     let (mut orders, mut query) = (Vec::new(), Some(String::new()));
     while let Some(after) = query {
         let page = shop.gateway.admin_json(&format!("/v1/sales/tour/holds?limit=3&state=held{after}")).await;

@@ -144,7 +144,7 @@ async fn an_order_that_died_on_a_reused_connection_is_not_sent_again() {
 #[tokio::test]
 async fn a_reservation_whose_reply_from_redis_is_lost_makes_one_hold() {
     let (redis, backend) = (RedisSetup::new(Topology::Single).start().await, Backend::start(obey).await);
-    let relay = Relay::start(&redis.servers()[0]).await;
+    let relay = Relay::start(&redis.servers()[0]);
     let gateway = setup("pools.floor = 5", &backend).with(&relay.config()).start().await;
     gateway.open_sale("tour").await;
     relay.lose_replies("unlucky", 1);

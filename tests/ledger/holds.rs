@@ -35,6 +35,7 @@ async fn an_order_is_held_sold_and_refunded_and_each_change_is_logged_and_counte
 async fn events_that_come_before_their_order_are_applied_in_turn() {
     let shop = Shop::open("pools = { floor = 10 }").await;
     shop.event("sell", "o1").await;
+    assert_eq!(shop.gateway.log_containing("the event found no hold").await["about"], "Order(\"o1\")");
     let refund = json!({ "event": "refund", "order": "o1", "refund": "r1", "items": lines("1 floor") });
     shop.gateway.hook(refund.clone()).await.expect(204);
     shop.order("ann", "o1", "3 floor").await.expect(201);

@@ -72,7 +72,7 @@ async fn what_cannot_be_read_for_certain_is_refused_with_its_place() {
         (csv(b"2,paid,floor,1,000"), "line 3 has more cells"),
         (csv(b"1.23457E+17,paid,floor,1"), "line 3: a spreadsheet has rounded the id"),
         (csv(b"Zo\xeb,paid,floor,1"), "is not UTF-8"),
-        (b"name,price\nAnn,3\n".into(), "No header row"),
+        (b"name,price\nAnn,3\n".into(), "no CSV header"),
         (b" \n".into(), "The list is empty"),
         (br#"[{"id": 1, "status": "paid""#.into(), "not JSON"),
         (br#"{"results": [], "next": "/orders?page=2"}"#.into(), "one page of a longer list"),

@@ -86,6 +86,15 @@ async fn locks_join_one_order_and_a_repeated_callback_sells_them_once() {
 }
 
 #[tokio::test]
+async fn giving_up_a_lock_that_does_not_exist_yet_frees_no_seat() {
+    let (gateway, _backend) = open("").await;
+    let (ann, bob) = (guest(&gateway, 1), guest(&gateway, 2));
+    bob.delete("/showings/fri-2000/locks/L1").await.expect(204);
+    assert_eq!(lock(&ann, "fri-2000", "J1").await.json()["lock"], "L1");
+    lock(&bob, "fri-2000", "J1").await.expect_problem(409, "seat_taken");
+}
+
+#[tokio::test]
 async fn a_lock_that_lapses_frees_its_seat_and_cannot_be_ordered() {
     let (gateway, _backend) = open("sale_templates.showing.hold = '500ms'").await;
     let (ann, bob) = (guest(&gateway, 1), guest(&gateway, 2));

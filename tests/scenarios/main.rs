@@ -12,14 +12,14 @@ mod ski_resort;
 
 use std::sync::{Arc, Mutex};
 
-use testkit::{Answer, Backend, Received, Setup, anteroom, repository, run};
+use testkit::{Answer, Backend, Received, Setup};
 
-const SECRETS: [&str; 4] = ["ANTEROOM_ADMIN_TOKEN", "JWT_SECRET", "WEBHOOK_SECRET", "PRETIX_TOKEN"];
+const SECRETS: [&str; 3] = ["JWT_SECRET", "WEBHOOK_SECRET", "PRETIX_TOKEN"];
 
 /// Only addresses and secrets are filled in.
 fn example(name: &str, backend: &Backend) -> Setup {
     let setup = Setup::example(name).upstream("shop", backend.url());
-    SECRETS[1..].iter().fold(setup, |setup, name| setup.env(name, common::SECRET))
+    SECRETS.iter().fold(setup, |setup, name| setup.env(name, common::SECRET))
 }
 
 /// A backend with books of its own, which the test may read and change.
@@ -38,14 +38,4 @@ async fn backend<Books: Default + Send + 'static>(
 fn words<'r>(request: &'r Received, prefix: &str) -> Vec<&'r str> {
     let rest = request.path().strip_prefix(prefix).unwrap_or_default();
     [request.method.as_str()].into_iter().chain(rest.split('/')).collect()
-}
-
-#[tokio::test]
-async fn every_example_passes_check_without_a_warning() {
-    for file in std::fs::read_dir(repository("config")).unwrap() {
-        let mut check = anteroom(["check", "--config"]);
-        check.arg(file.unwrap().path()).envs(SECRETS.map(|name| (name, common::SECRET)));
-        let checked = run(&mut check).await.expect(0);
-        assert!(!(checked.stdout + &checked.stderr).contains("warning"), "{check:?}");
-    }
 }

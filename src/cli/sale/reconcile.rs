@@ -66,7 +66,7 @@ fn describe(balance: &Value) -> String {
     if applied {
         text += &format!(" Mended: {}.", found.saturating_sub(remaining));
     } else if found > 0 {
-        text += " Nothing was changed; --apply mends them.";
+        text += " Nothing is changed without --apply.";
     }
     match balance["halted"].as_str() {
         Some(obstacle) => format!("{text}\nThe sale is still halted: {obstacle}."),

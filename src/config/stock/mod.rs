@@ -4,7 +4,6 @@ mod rules;
 mod validate;
 mod verify;
 
-use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 
 use schemars::JsonSchema;
@@ -194,26 +193,6 @@ impl StockConfig {
         match &self.sale {
             WordOr::Word(own) => own == name,
             WordOr::Table(made) => Some(made.template.as_str()) == template,
-        }
-    }
-
-    /// One line for `anteroom explain`.
-    pub fn describe(&self) -> String {
-        let verb = match (self.reserves(), self.deliver) {
-            (true, Deliver::Direct) => "reserves from",
-            (true, Deliver::Queue) => "reserves and queues in",
-            (false, _) => "finds holds in",
-        };
-        let rules: Vec<String> = self.on.iter().map(Rule::to_string).collect();
-        format!("{verb} {}; {}", self.sale, rules.join(", "))
-    }
-}
-
-impl fmt::Display for WordOr<MadeSale> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Word(name) => write!(f, "the sale {name}"),
-            Self::Table(made) => write!(f, "the {} named by {}", made.template, made.id),
         }
     }
 }

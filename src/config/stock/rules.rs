@@ -1,6 +1,5 @@
 //! `on`: what a backend's answer means for the stock.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use http::StatusCode;
@@ -58,22 +57,6 @@ impl Rule {
 
     pub fn returns_stock(&self) -> bool {
         matches!(self.action, Do::Release | Do::Refund | Do::Cancel)
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let range = |range: &RangeInclusive<u16>| match (range.start(), range.end()) {
-            (first, last) if first == last => first.to_string(),
-            (first, last) if first % 100 == 0 && last - first == 99 => format!("{}xx", first / 100),
-            (first, last) => format!("{first}-{last}"),
-        };
-        let statuses =
-            self.status.as_ref().map(|taken| taken.0.iter().map(range).collect::<Vec<_>>().join("/"));
-        let tests = self.request.iter().chain(&self.response).flat_map(|conditions| &conditions.0);
-        let tests: String = tests.map(|(selector, _)| format!(" by {selector}")).collect();
-        let action = format!("{:?}", self.action).to_lowercase();
-        write!(f, "on {}{tests} {action}", statuses.as_deref().unwrap_or("any status"))
     }
 }
 

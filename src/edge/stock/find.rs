@@ -139,9 +139,14 @@ impl Claim<'_> {
         let settlement = Settlement {
             order: verdict.as_ref().and_then(|verdict| verdict.order.as_deref()),
             request: Some(visit.id),
+            proven: self.gate.config.authenticates_sender(),
             ..Settlement::new(holds.target(), action, &self.gate.route)
         };
         match self.sale.settle(settlement).await {
+            Ok(settled) if settled.holds.is_empty() && !matches!(action, Action::Keep) => {
+                let (route, sale, about) = (&self.gate.route, self.sale.name(), holds.target());
+                tracing::info!(request_id = %visit.id, route, sale, ?about, "the event found no hold");
+            }
             Ok(settled) => tell_room(&self.gate.rooms, &settled),
             // A provider repeats a webhook until it succeeds, which outlasts this gateway's own retries.
             Err(refusal) if self.gate.config.authenticates_sender() => return Err(refusal),

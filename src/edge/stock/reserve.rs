@@ -119,6 +119,10 @@ impl Claim<'_> {
         let (verdict, action, response) = match answer {
             Ok(response) => {
                 let verdict = judge(self.rules(), response, limit, &self.gate.route).await;
+                if verdict.is_none() {
+                    let (route, status) = (&self.gate.route, response.status().as_u16());
+                    tracing::warn!(route, status, hold = %order.hold, "no `on` rule settles the answer");
+                }
                 let action = verdict.as_ref().map_or(Action::Unresolved, Verdict::for_new_order);
                 let is_final = order.keyed && !matches!(action, Action::Unresolved);
                 (verdict, action, if is_final { stored::pack_response(response).await } else { None })

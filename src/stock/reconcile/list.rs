@@ -134,7 +134,7 @@ impl List<'_> {
         };
         let quantity = row.cell(Column::Quantity)?.map(|text| {
             let number = whole(text).and_then(|digits| digits.parse::<u32>().ok());
-            number.ok_or_else(|| format!("the quantity `{text:.60}` is not a plain whole number."))
+            number.ok_or_else(|| format!("the quantity `{text:.60}` is not a whole number in digits alone."))
         });
         let quantity = quantity.transpose()?;
         let line = |seat: Option<&str>, quantity| {

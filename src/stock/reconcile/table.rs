@@ -22,8 +22,8 @@ pub fn read(
     mut take: impl FnMut(Row) -> Result<(), String>,
 ) -> Result<(), String> {
     let header = header(text, columns).ok_or(
-        "No header row names the orders. Call their column `order` or `hold`, or give its name in \
-         reconcile.columns.order.",
+        "The list does not start as JSON does, and no CSV header names the orders. Call their column `order` \
+         or `hold`, or give its name in reconcile.columns.order.",
     )?;
     if let Some(name) = absent(&header.positions, columns) {
         return Err(format!("The list has no column `{name}`, which reconcile.columns names."));

@@ -260,5 +260,5 @@ fn settle(target: Target<'_>, event: Event, order: Option<usize>) -> RawOp {
     };
     let order = order.map(|order| order.to_string());
     let (event, order, source) = (once.as_deref(), order.as_deref(), "model".into());
-    op::settle(Settle { target, verb, event, order, source, own: false, response: None }).raw
+    op::settle(Settle { target, verb, event, order, source, own: false, may_wait: true, response: None }).raw
 }

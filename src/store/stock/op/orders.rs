@@ -78,6 +78,8 @@ pub struct Settle<'a> {
     pub source: Source<'a>,
     /// The hold is sure to have existed, so the sale halts if it is gone.
     pub own: bool,
+    /// If the order is not known yet, this is kept until it is.
+    pub may_wait: bool,
     pub response: Option<&'a [u8]>,
 }
 
@@ -90,6 +92,7 @@ impl<'a> Settle<'a> {
             order,
             source: cause.into(),
             own: false,
+            may_wait: false,
             response: None,
         }
     }
@@ -120,6 +123,7 @@ pub fn settle(settle: Settle<'_>) -> Op<Vec<Touched>> {
         .text(settle.order)
         .source(settle.source)
         .flag(settle.own)
+        .flag(settle.may_wait)
         .flag(settle.response.is_some())
         .tail(settle.response.unwrap_or_default())
         .change(&[found, ("o:", settle.order), ("e:", settle.order)], |_, fields| {
