@@ -36,6 +36,8 @@ test('orders that meet the line share one wait, and each then reaches the shop o
   const orders = Promise.all([order(page, '/near/buy', 'one'), order(page, '/near/buy', 'two')]);
   await heading(page, 'You’re in line');
   assert.equal(await page.getByRole('dialog').count(), 1);
+  const { x, width } = await page.getByRole('dialog').boundingBox();
+  assert.ok(x > 0 && x + width < page.viewportSize().width, 'the dialog fits a phone');
   await assertAccessible(page);
   assert.deepEqual(received('/near/buy'), []);
 

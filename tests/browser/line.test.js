@@ -77,6 +77,8 @@ test('the countdown ignores a wrong clock, and the draw gives a place', async (t
   await heading(page, 'You’re in the draw');
   await shows(page, '#eta', /1 Mar, 10:00/);
   await shows(page, '#commitment', /[0-9a-f]{64}/);
+  const unscripted = await (await page.request.get(page.url(), { headers: { Accept: 'text/html' } })).text();
+  assert.ok(unscripted.includes(await page.locator('#commitment').textContent()));
   await assertAccessible(page);
 
   await gateway.setRoom('draw', { opens_at: new Date(Date.now() + 600000).toISOString() });

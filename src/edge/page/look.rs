@@ -168,7 +168,7 @@ impl Look {
 #[rustfmt::skip]
 const VARIABLES: &[&str] = &[
     "title", "logo", "theme", "language", "text", "heading", "lead",
-    "room", "status", "view", "label", "figure", "wait", "opens", "message", "pools", "chance",
+    "room", "status", "view", "label", "figure", "wait", "opens", "commitment", "message", "pools", "chance",
     "code", "detail", "request_id", "link", "action",
 ];
 

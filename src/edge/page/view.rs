@@ -22,6 +22,7 @@ pub struct Status {
     message: Option<String>,
     opens_at: Option<Timestamp>,
     opens_in_ms: u64,
+    commitment: Option<String>,
     stock: Option<IndexMap<String, Pool>>,
     chance: Option<String>,
     challenge: Option<IgnoredAny>,
@@ -72,8 +73,10 @@ impl Status {
             _ => line.lead(view),
         };
         let chance = self.chance.as_ref().filter(|_| waiting);
+        let commitment = self.commitment.as_ref().filter(|_| view == "before_open");
         context! {
             view, lead, label, figure, wait, opens,
+            commitment => commitment.map(|hash| format!("{}: {hash}", line.get("commitment"))).unwrap_or_default(),
             heading => line.get(view),
             message => self.message.as_deref().unwrap_or_default(),
             pools => self.stock.iter().flatten().map(|(name, pool)| pool.words(name, text)).collect::<Value>(),

@@ -48,7 +48,7 @@ function openDialog() {
   dialog.className = 'anteroom';
   dialog.lang = LANGUAGE;
   dialog.ariaLabel = say('room');
-  dialog.style.cssText = 'width:24rem;padding:1.75rem;border:0;border-radius:1.25rem;font:1rem/1.5 system-ui,sans-serif;box-shadow:0 0 0 100vmax #0007';
+  dialog.style.cssText = 'box-sizing:border-box;width:27rem;outline:0;padding:1.75rem;border:0;border-radius:1.25rem;font:1rem/1.5 system-ui,sans-serif;box-shadow:0 0 0 100vmax #0007';
   dialog.oncancel = (event) => event.preventDefault();
   document.body.appendChild(dialog).showModal();
   return {

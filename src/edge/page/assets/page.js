@@ -47,9 +47,10 @@ function countDown() {
 /** @param {number} ahead */
 function showPlace(ahead) {
   // Kept in the tab's history, so that the bar outlasts a refresh.
-  const start = Math.max(history.state?.anteroom ?? 0, ahead + 1);
+  const start = Math.max(history.state?.anteroom ?? 1, ahead);
   if (start !== history.state?.anteroom) history.replaceState({ anteroom: start }, '');
-  slot('progress').setAttribute('value', `${1 - (0.97 * (ahead + 1)) / start}`);
+  slot('progress').setAttribute('value', `${0.97 - (0.94 * ahead) / start}`);
+  reveal('progress', true);
   put('label', say('ahead'));
   put('figure', ahead.toLocaleString(locale));
   put('wait', waitOf(status));
