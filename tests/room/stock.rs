@@ -126,6 +126,23 @@ async fn nobody_is_sent_back_until_their_last_ticket_is_given_up() {
 }
 
 #[tokio::test]
+async fn a_presale_guest_stays_while_they_hold_tickets() {
+    let room =
+        "max_active = 1\nmax_stay = '2s'\nopens_at = 2099-01-01T00:00:00Z\nbypass = { 'query:code' = 'A1' }";
+    let site = Site::before(Backend::ok().await, &format!("{room}\n{SHOP}"), "").await;
+    site.gateway.open_sale("tour").await;
+    let (buyer, browser) = (site.fan(), site.fan());
+    eventually("the guest holds a ticket", async || {
+        buyer.get("/?code=A1").await.expect(200);
+        order(&buyer, "floor", 1).await.status == 200
+    })
+    .await;
+    browser.get("/?code=A1").await.expect(200);
+    browser.poll_until(ROOM, "outside").await;
+    buyer.post("/pay").await.expect(200);
+}
+
+#[tokio::test]
 async fn fifty_clients_with_one_pass_have_one_purchase_limit() {
     let site = on_sale(Backend::ok().await, "max_active = 10").await;
     let fan = site.fan();

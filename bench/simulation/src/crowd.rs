@@ -18,8 +18,10 @@ pub struct Scenario {
     pub opens_after_s: Option<u64>,
     /// They join in one block after half of the fans, and never poll.
     pub ghosts: u32,
-    /// Some lock their phones for minutes, and others refresh every few seconds.
-    pub is_unruly: bool,
+    /// Some lock their phones for minutes.
+    pub has_lockers: bool,
+    /// Some refresh every few seconds.
+    pub has_refreshers: bool,
     pub max_active: u32,
     pub lacks_guard: bool,
     pub seed: u64,
@@ -41,8 +43,10 @@ impl Scenario {
         let is_ghost = (self.fans / 2..self.fans / 2 + self.ghosts).contains(&index);
         let habit = match dice.unit() {
             _ if is_ghost => Habit::Ghost,
-            roll if self.is_unruly && roll < LOCKERS => Habit::LocksPhone,
-            roll if self.is_unruly && roll < LOCKERS + REFRESHERS => Habit::Refreshes,
+            roll if self.has_lockers && roll < LOCKERS => Habit::LocksPhone,
+            roll if self.has_refreshers && (LOCKERS..LOCKERS + REFRESHERS).contains(&roll) => {
+                Habit::Refreshes
+            }
             _ => Habit::Obeys,
         };
         let patience = if dice.unit() < QUITTERS { dice.unit() as f32 } else { f32::INFINITY };

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use simulation::{Scenario, World};
 
-const PARTS: [&str; 5] = ["draw", "ghosts", "phones", "control", "redis"];
+const PARTS: [&str; 6] = ["draw", "ghosts", "refreshers", "phones", "control", "redis"];
 
 #[derive(Default)]
 struct Table {
@@ -34,7 +34,7 @@ impl Table {
         self.row("most inside", most.to_string(), "at most the slots", most <= scenario.max_active);
         self.row("slots in use", percent(found.slots_in_use), "at least 99%", found.slots_in_use >= 0.99);
         let (what, error) = ("error of `ahead`, p95", found.ahead_error_p95);
-        if scenario.is_unruly {
+        if scenario.has_lockers {
             self.note("error of `ahead`, p95, counting sleepers", percent(error));
         } else {
             self.row(what, percent(error), "at most 5%", error <= 0.05);
@@ -110,6 +110,7 @@ fn main() -> ExitCode {
         ..Scenario::default()
     };
     let drawn = Scenario { opens_after_s: Some(150), ..base };
+    let impatient = Scenario { has_refreshers: true, ..drawn };
     let mut table = Table::default();
     for part in if parts.is_empty() { PARTS.into() } else { parts } {
         match part {
@@ -117,9 +118,9 @@ fn main() -> ExitCode {
             "ghosts" => {
                 table.line("Half as many ghosts in mid-line", Scenario { ghosts: base.fans / 2, ..base })
             }
-            "phones" => {
-                table.line("A draw, locked phones and refreshers", Scenario { is_unruly: true, ..drawn })
-            }
+            "refreshers" => table.line("A draw, and refreshers", impatient),
+            "phones" => table
+                .line("A draw, locked phones and refreshers", Scenario { has_lockers: true, ..impatient }),
             "control" => {
                 table.control(Scenario { fans: 10_000, max_active: 500, lacks_guard: true, ..drawn })
             }

@@ -31,6 +31,8 @@ pub struct Standing {
     admitted_as: Option<[u8; 24]>,
     /// Only on routes with stock.
     pass: Option<PassRef>,
+    /// Likewise: the token of a guest, who has no slot, and whether its stay has been extended.
+    guest: Option<Box<(Token, bool)>>,
     reply: Option<Box<Sealed>>,
 }
 
@@ -43,6 +45,15 @@ impl Standing {
     /// The slot of an admitted fan.
     pub fn pass(&self) -> Option<PassRef> {
         self.pass.clone()
+    }
+
+    /// A guest's stay is written in their token, so that is what must outlast their hold.
+    pub fn holds_until(&mut self, expires_at: u64) {
+        if let Some((token, is_extended)) = self.guest.as_deref_mut()
+            && token.guest_until < expires_at
+        {
+            (token.guest_until, *is_extended) = (expires_at, true);
+        }
     }
 }
 
@@ -137,6 +148,8 @@ impl RoomGate {
         if let Some(order_time) = self.order_time {
             snapshot.outlast_order(&token, order_time);
             visit.standing.pass = snapshot.pass_ref(&token);
+            let is_known_guest = given.is_some() && visit.standing.pass.is_none();
+            visit.standing.guest = is_known_guest.then(|| Box::new((token, false)));
         }
         Ok(())
     }
@@ -159,7 +172,9 @@ impl RoomGate {
 pub fn finish(visit: &mut Visit<'_>, response: &mut Response) {
     let Some(route) = visit.route else { return };
     let door = route.room.as_ref().map(|gate| &gate.door);
-    let reply = visit.standing.reply.take();
+    let extended = visit.standing.guest.take().filter(|guest| guest.1).zip(door);
+    let extended = extended.and_then(|(guest, door)| door.seal(&guest.0, door.room.snapshot().as_ref()?));
+    let reply = extended.map(Box::new).or(visit.standing.reply.take());
     let command = response.headers_mut().remove(ANTEROOM_COMMAND);
     let mut carries_token = false;
     if command.is_some_and(|command| command.as_bytes().eq_ignore_ascii_case(b"leave")) {

@@ -40,7 +40,11 @@ impl StockGate {
         let queues = self.config.deliver == Deliver::Queue;
         let queued = queues.then(|| stored::pack_request(&self.route, forward::request(visit), body));
         let keyed = visit.head.headers.contains_key(IDEMPOTENCY_KEY);
-        match self.ask(shape, sale, body, queued, visit).await? {
+        let reservation = self.ask(shape, sale, body, queued, visit).await?;
+        if let Reservation::Granted { expires_at, .. } = reservation {
+            visit.standing.holds_until(expires_at);
+        }
+        match reservation {
             Reservation::Granted { hold, expires_at } if queues => {
                 if let Some(pass) = visit.standing.pass() {
                     let fate = HoldFate::Held(expires_at);
