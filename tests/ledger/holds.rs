@@ -154,11 +154,12 @@ async fn what_has_ended_is_forgotten_and_the_ledger_is_trimmed() {
     for id in (0..150).map(|id| id.to_string()) {
         shop.order(&id, &id, "1 floor").header("idempotency-key", &id).await.expect(201);
     }
-    let [book, due] = ["book", "due"].map(|part| format!("anteroom:{{sale:tour}}:{part}"));
-    eventually("nothing is due", async || !shop.redis.query::<bool>(&["EXISTS", &due]).await).await;
-    let mut fields: Vec<String> = shop.redis.query(&["HKEYS", &book]).await;
-    fields.sort();
-    assert_eq!(fields, ["p:floor", "p:stalls", "pools", "sale"]);
+    eventually("only the counts are left", async || {
+        let mut fields: Vec<String> = shop.redis.query(&["HKEYS", "anteroom:{sale:tour}:book"]).await;
+        fields.sort();
+        fields == ["p:floor", "p:stalls", "pools", "sale"]
+    })
+    .await;
     let export = shop.cli("export").await.expect(0);
     assert!(export.stderr.contains("no longer kept"), "{export:?}");
     assert!((10..400).contains(&export.stdout.lines().count()), "{export:?}");

@@ -9,21 +9,27 @@ use crate::config::sale::{OnExpiry, SaleConfig};
 use crate::config::units::Moment;
 use crate::store::{Script, Store, StoreError, script};
 
-static BATCH: Script = script!(
-    "stock/book.lua",
-    "stock/sale.lua",
-    "stock/lines.lua",
-    "stock/counts.lua",
-    "stock/holds.lua",
-    "stock/sweep.lua",
-    "stock/find.lua",
-    "stock/reserve.lua",
-    "stock/settle.lua",
-    "stock/queue.lua",
-    "stock/office.lua",
-    "stock/read.lua",
-    "stock/batch.lua",
-);
+macro_rules! batch_script {
+    ($($more:literal),*) => {
+        script!(
+            "stock/book.lua",
+            "stock/sale.lua",
+            "stock/lines.lua",
+            "stock/counts.lua",
+            "stock/holds.lua",
+            "stock/sweep.lua",
+            "stock/find.lua",
+            "stock/reserve.lua",
+            "stock/settle.lua",
+            $($more,)*
+            "stock/batch.lua",
+        )
+    };
+}
+
+/// Redis defines a script's functions anew on each call, so orders do without those that they never use.
+static ORDERS: Script = batch_script!();
+static EVERYTHING: Script = batch_script!("stock/queue.lua", "stock/office.lua", "stock/read.lua");
 
 /// A change in a sale's history. A Redis that lacks it has lost writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,9 +108,10 @@ impl Book {
         let known =
             Writer::new().number(mark.epoch).number(mark.seq).number(mark.at).raw(revision).raw(listed);
         let arguments = Arguments { known: &known.0, settings, ops };
+        let script = if ops.iter().all(RawOp::is_for_orders) { &ORDERS } else { &EVERYTHING };
         let parts: Vec<Vec<u8>> = match ops.iter().any(RawOp::writes) {
-            true => self.store.run_replicated(&BATCH, &self.keys, arguments).await?,
-            false => self.store.run(&BATCH, &self.keys, arguments).await?,
+            true => self.store.run_replicated(script, &self.keys, arguments).await?,
+            false => self.store.run(script, &self.keys, arguments).await?,
         };
         Reply::read(parts.into_iter().map(Bytes::from).collect())
     }

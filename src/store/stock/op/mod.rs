@@ -54,6 +54,12 @@ impl RawOp {
         self.bytes.len()
     }
 
+    /// Whether reserve.lua or settle.lua has it.
+    pub(super) fn is_for_orders(&self) -> bool {
+        let name = self.bytes.split(|byte| *byte == 0).next();
+        matches!(name, Some(b"reserve" | b"abandon" | b"settle" | b"require" | b"status"))
+    }
+
     pub(super) fn text(&self) -> &[u8] {
         &self.bytes[..self.ends[0] as usize]
     }
