@@ -117,6 +117,13 @@ mod tests {
         assert_even(&counts);
     }
 
+    /// Worked out from the description in docs/waiting-room.md. A published draw must verify in every release.
+    #[test]
+    fn places_are_as_documented() {
+        let draw = draw("seed", "4 8 15", 100, 48_211);
+        assert_eq!([100, 1_093, 48_310].map(|number| draw.place(number)), [23_207, 6_620, 46_092].map(Some));
+    }
+
     #[test]
     fn the_beacon_changes_the_order() {
         let (one, other) = (draw("seed", "7", 0, 1000), draw("seed", "8", 0, 1000));
