@@ -5,6 +5,7 @@
 -- KEYS[3]  their bans, a hash with a field only for a gateway that has some
 -- ARGV     the gateway's id; its report ('' to leave); its bans ('' for none); the longest silence, in ms
 -- Outcome  the number of gateways, and for each other gateway with bans: {their age in ms, the bans}
+-- luacheck: read globals now_ms
 local gateways, reports, bans = KEYS[1], KEYS[2], KEYS[3]
 local id, report, own_bans, silence = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local now = now_ms()

@@ -8,6 +8,7 @@
 --            freed  [key, slot id]
 -- Outcome  for each group: how many of its requests pass, or -1 if a limit has no room for another client;
 --          then for each of its accounts: what was available before, and the microseconds until that grows
+-- luacheck: read globals algorithms ceil floor max min
 local work = cjson.decode(ARGV[1])
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]

@@ -141,4 +141,4 @@ function slots.save(account, rule)
   end
 end
 
-local algorithms = { bucket = bucket, fixed = fixed, sliding = sliding, slots = slots }
+local algorithms = { bucket = bucket, fixed = fixed, sliding = sliding, slots = slots } -- luacheck: no unused

@@ -4,6 +4,7 @@
 -- ARGV[1]      the length of a lease, in milliseconds
 -- ARGV[i + 1]  the id of the slot in KEYS[i]
 -- Outcome      nothing
+-- luacheck: read globals now_ms
 local lapses = now_ms() + ARGV[1]
 for i, key in ipairs(KEYS) do
   redis.call('ZADD', key, 'XX', lapses, ARGV[i + 1])

@@ -104,6 +104,15 @@ async fn a_bad_change_is_refused_whole_with_its_cause() {
 }
 
 #[tokio::test]
+async fn a_misspelt_name_does_not_pass_for_a_change() {
+    let gateway = Gateway::start(&format!("{SITE}\nrooms.tour.max_active = 1")).await;
+    let refusal = patch(&gateway, json!({ "rooms": { "tuor": { "paused": true } } })).await.expect(422);
+    assert!(refusal.text().contains("`tuor` would be new, beside tour"), "{refusal:?}");
+    let outcome = patch(&gateway, json!({ "limits": { "per_pi": { "rate": "1/s" } } })).await.expect(200);
+    assert_eq!(outcome.json()["warnings"], json!(["limits.per_pi: no route lists it, so it limits nothing"]));
+}
+
+#[tokio::test]
 async fn a_stale_tag_a_dry_run_and_a_repeat_make_no_version() {
     let gateway = Gateway::start(SITE).await;
     let tagged = |tag, count| gateway.admin().patch("/v1/config").header("if-match", tag).json(&rate(count));

@@ -1,11 +1,14 @@
 //! Making a new version.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::document::{self, Path, Table, at, dotted, is_under};
 use super::journal::{About, Difference, Revision};
-use super::{InForce, Live, fit, patch, rights};
+use super::{InForce, Live, brief, fit, patch, rights};
 use crate::admin::{Caller, Problem};
+use crate::config::ConfigError;
 
 /// How often a change is tried on top of others that keep coming first.
 const MAX_ATTEMPTS: usize = 20;
@@ -67,7 +70,8 @@ impl Live {
             change.caller.require(rights::role_for(path), &format!("Changing `{}`", dotted(path)))?;
         }
         let (fitted, install) =
-            fit::fit(&self.gateway, &now.source, &overrides, |finding| now.fitted.misfits.contains(finding))?;
+            fit::fit(&self.gateway, &now.source, &overrides, |finding| now.fitted.misfits.contains(finding))
+                .map_err(|error| blame_new_names(error, &now))?;
         let about = About {
             version: version + 1,
             id: format!("{:016x}", fastrand::u64(..)),
@@ -124,7 +128,39 @@ fn doubts(paths: &[Path], before: &InForce, after: &InForce) -> Vec<String> {
     let restocks = paths.iter().any(|path| is_under(path, "sales.*.pools"));
     let stock =
         restocks.then(|| "the totals of an open sale change only through `anteroom sale adjust`".to_owned());
-    new.map(ToString::to_string).chain(stock).chain(after.misfits()).collect()
+    new.map(ToString::to_string)
+        .chain(stock)
+        .chain(idle_limits(paths, after))
+        .chain(after.misfits())
+        .collect()
+}
+
+/// A misspelt name makes a new limit, which is valid and does nothing.
+fn idle_limits(paths: &[Path], after: &InForce) -> impl Iterator<Item = String> {
+    let config = &after.fitted.config;
+    let lists = config.routes.iter().map(|route| &route.limits);
+    let lists = lists.chain(config.rooms.values().map(|room| &room.join_limits));
+    let used: HashSet<_> = lists.flatten().collect();
+    let changed: HashSet<_> =
+        paths.iter().filter(|path| is_under(path, "limits.*")).filter_map(|path| path.get(1)).collect();
+    let idle = config.limits.keys().filter(move |name| changed.contains(name) && !used.contains(name));
+    idle.map(|name| format!("limits.{name}: no route lists it, so it limits nothing"))
+}
+
+/// Any other misspelt name makes a new table, which then lacks its keys.
+fn blame_new_names(mut error: ConfigError, now: &InForce) -> ConfigError {
+    let shown = now.shown();
+    for finding in error.0.iter_mut().filter(|finding| finding.message.starts_with("missing key")) {
+        let path: Vec<_> = finding.key.split('.').collect();
+        if let [section, name] = path[..]
+            && let Some(known) = shown.get(section).and_then(|known| known.as_object())
+            && !known.contains_key(name)
+        {
+            let names: Vec<_> = known.keys().cloned().collect();
+            finding.message += &format!("; `{name}` would be new, beside {}", brief(&names));
+        }
+    }
+    error
 }
 
 fn unreachable_journal(error: anyhow::Error) -> Problem {
