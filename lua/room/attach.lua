@@ -68,5 +68,11 @@ else
     settle(redis.call('EXISTS', key.line) == 1)
   end
 end
+if known and known.born == room.state.born and room.has_moved() then
+  -- Twice, since a former primary that has stalled skips numbers too.
+  skip_numbers()
+  skip_numbers()
+  room.state.server = room.server()
+end
 room.state.secret = room.state.secret or call.secret
 return room.save()

@@ -9,7 +9,7 @@
 --
 -- A second run leaves numbers unused, and at worst a slot idle until idle_timeout.
 local call = cjson.decode(ARGV[1])
-if room.is_stale(call.known) then
+if room.is_stale(call.known) or room.has_moved() then
   return false
 end
 local state = room.state

@@ -53,6 +53,17 @@ function room.is_stale(known)
   return not state or state.born ~= known.born or state.epoch ~= known.epoch or room.is_behind(known)
 end
 
+-- Names this run of Redis, unless an ACL forbids INFO.
+function room.server()
+  local info = redis.pcall('INFO', 'server')
+  return type(info) == 'string' and info:match('run_id:(%x+)') or nil
+end
+
+-- If so, the former primary may still be giving out numbers, and none are given here before attach.lua has run.
+function room.has_moved()
+  return room.state.server ~= room.server()
+end
+
 function room.is_drawing()
   return room.state.draw ~= nil and not room.state.draw.made
 end
@@ -71,7 +82,7 @@ end
 -- An empty room. `born` is its generation: tokens from any other are void.
 function room.blank(born)
   return {
-    born = born, reset_at = 0, epoch = 0, beat = 0, beat_at = room.now,
+    born = born, reset_at = 0, epoch = 0, beat = 0, beat_at = room.now, server = room.server(),
     issued = 0, skipped = 0, resumed_at = 0, cursor = 0, logged = 0,
     admitted = 0, finished = 0, abandoned = 0, occupied = 0, stayed = 0,
     floor = 0, capacity = 0, idle_ms = 0, allowance_at = 0, calls_from = 0, sweeps_from = 0,

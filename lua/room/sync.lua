@@ -9,7 +9,8 @@
 -- Outcome  nil if the caller is stale or the log no longer reaches back to `log_from`; else { the state, the
 --          counts as JSON, the log's new entries, and with a census everyone's census }
 local call, report = cjson.decode(ARGV[1]), ARGV[2]
-if room.is_stale(call.known) or room.state.logged - call.log_from > redis.call('LLEN', key.log) then
+if room.is_stale(call.known) or room.has_moved()
+  or room.state.logged - call.log_from > redis.call('LLEN', key.log) then
   return false
 end
 local state, now = room.state, room.now

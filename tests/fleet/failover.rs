@@ -61,6 +61,25 @@ async fn a_cluster_primary_demoted_with_its_sockets_open_is_left() {
     holds(&gateway, shop.orders()).await;
 }
 
+/// For a moment in a failover, gateways may be on two primaries.
+#[tokio::test]
+async fn a_promoted_replica_gives_out_no_number_that_its_former_primary_does() {
+    let redis = RedisSetup::new(Topology::Single).replicas(1).start().await;
+    let (shop, behind) = Shop::open(&redis.config()).await;
+    fill_room(&behind, 0).await;
+    replicated(&redis).await;
+    let replica = &redis.servers()[1];
+    replica.query::<()>(&["REPLICAOF", "NO", "ONE"]).await;
+    let ahead = shop.setup.clone().redis(replica.url()).start().await;
+
+    let (fan, other) = (behind.fan(), ahead.fan());
+    fan.join("tour").await;
+    other.join("tour").await;
+    other.leave("tour").await;
+    let waits = async || fan.via(&ahead).poll("tour").await["state"] == "waiting";
+    throughout(std::time::Duration::from_secs(1), "the fan has a place", waits).await;
+}
+
 #[tokio::test]
 async fn selling_goes_on_without_any_sentinel() {
     let redis = RedisSetup::new(Topology::Sentinel).start().await;

@@ -213,7 +213,9 @@ impl Crowd {
 
     async fn join(&self, room: &str) -> Fan {
         let (fan, path) = (self.newcomer(), format!("/_anteroom/rooms/{room}/join"));
-        while self.send(&fan, |fan| fan.post(&path)).await.status != 200 && !self.dispersed.get() {
+        let wait = Wait::new(2 * PATIENCE, "a fan can join");
+        while self.send(&fan, |fan| fan.post(&path)).await.status != 200 {
+            wait.pause().await;
             sleep(Duration::from_millis(500)).await;
         }
         self.diary.borrow_mut().places += 1;
