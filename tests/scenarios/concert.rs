@@ -50,7 +50,7 @@ async fn fans_queue_order_within_their_limits_and_pay() {
     for (fan, accepted) in &winners {
         ids.push(queued_order(fan, accepted, "created").await["response"]["body"]["id"].clone());
     }
-    assert_eq!((orders.lock().unwrap().len(), counts(&gateway, "tour", "floor").await), (5, [0, 10, 0]));
+    assert_eq!((counts(&gateway, "tour", "floor").await, orders.lock().unwrap().len()), ([0, 10, 0], 5));
     order(winners[0].0, "balcony", 3).await.expect_problem(409, "purchase_limit");
 
     let checkout = |buyer: usize| {
