@@ -1,5 +1,7 @@
 //! JSON lines on standard error. A thread writes them in batches, so a slow reader never holds up a request.
 
+mod json;
+
 use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use prometheus::IntCounter;
 use tracing::level_filters::LevelFilter;
 
 use super::metrics::counters;
+use json::JsonLines;
 
 const MAX_UNWRITTEN_BYTES: usize = 16 << 20;
 const BETWEEN_WRITES: Duration = Duration::from_millis(10);
@@ -25,8 +28,7 @@ static DROPPED: LazyLock<IntCounter> = LazyLock::new(|| {
 /// Starts logging at `level`, unless `ANTEROOM_LOG` names another.
 pub fn start(level: LevelFilter) {
     let level = std::env::var("ANTEROOM_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(level);
-    let subscriber = tracing_subscriber::fmt().json().flatten_event(true).with_target(false);
-    if subscriber.with_max_level(level).with_writer(|| Line).try_init().is_ok() {
+    if tracing::subscriber::set_global_default(JsonLines { level, write: queue }).is_ok() {
         LazyLock::force(&DROPPED);
         std::thread::spawn(|| {
             loop {
@@ -47,22 +49,12 @@ pub fn flush() {
     }
 }
 
-/// The subscriber writes each line whole, in one call.
-struct Line;
-
-impl Write for Line {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut unwritten = UNWRITTEN.lock();
-        if unwritten.len() < MAX_UNWRITTEN_BYTES {
-            unwritten.extend_from_slice(line);
-            ARRIVED.notify_one();
-        } else {
-            DROPPED.inc();
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+fn queue(line: &[u8]) {
+    let mut unwritten = UNWRITTEN.lock();
+    if unwritten.len() < MAX_UNWRITTEN_BYTES {
+        unwritten.extend_from_slice(line);
+        ARRIVED.notify_one();
+    } else {
+        DROPPED.inc();
     }
 }
