@@ -50,6 +50,8 @@ pub async fn serve(worker: &Rc<Worker>, peer: Peer, socket: Socket, linger: Dura
     let halt = loop {
         let mut connection = Builder::new()
             .writev(false)
+            // hyper's own watch for a hang-up takes a new read buffer for each request. Ours runs on the tick.
+            .half_close(true)
             .max_header_size(settings.max_header_bytes)
             .max_buf_size(settings.max_header_bytes.max(BUFFER_BYTES))
             .serve_connection(TokioIo::new(watched), Service(session.clone()));
@@ -132,6 +134,9 @@ impl Watch<'_> {
             if let Some(halt) = self.look(now, between_requests) {
                 return Poll::Ready(halt);
             }
+            if activity.check_presence.get() {
+                context.waker().wake_by_ref();
+            }
         }
         Poll::Pending
     }
@@ -145,6 +150,7 @@ impl Watch<'_> {
             |since: Option<Instant>, limit: Duration| since.is_some_and(|since| now - since >= limit);
         let begun = std::mem::replace(&mut self.seen, self.session.begun.get());
         let quiet = between_requests && begun == self.seen;
+        self.session.activity.check_presence.set(begun == self.seen && self.session.unanswered.get() > 0);
         self.quiet_since = quiet.then(|| self.quiet_since.unwrap_or(now));
         if overdue(self.session.activity.blocked.get(), self.settings.body_timeout.0) {
             Some(Halt::SlowReader)

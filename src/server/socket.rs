@@ -7,7 +7,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use futures_util::FutureExt;
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_rustls::server::TlsStream;
@@ -23,6 +24,11 @@ impl Socket {
             Self::Plain(stream) => stream,
             Self::Tls(stream) => stream.get_ref().0,
         }
+    }
+
+    fn has_hung_up(&self) -> bool {
+        let ready = self.tcp().ready(Interest::READABLE).now_or_never();
+        matches!(ready, Some(Ok(ready)) if ready.is_read_closed())
     }
 }
 
@@ -45,6 +51,8 @@ pub struct Activity {
     /// While set, writes are discarded, and `muted_write` records that there was one.
     pub mute: Cell<bool>,
     pub muted_write: Cell<bool>,
+    /// Makes the next flush fail if the client has hung up.
+    pub check_presence: Cell<bool>,
 }
 
 pub struct Watched {
@@ -109,6 +117,9 @@ impl AsyncWrite for Watched {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.activity.check_presence.take() && self.socket.has_hung_up() {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         let poll = on_socket!(self.socket, poll_flush(context));
         self.note_blocked(poll)
     }

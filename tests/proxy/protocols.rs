@@ -44,6 +44,18 @@ async fn http_1_0_is_served() {
 }
 
 #[tokio::test]
+async fn a_client_that_hangs_up_is_not_waited_for() {
+    let backend = Backend::start(async |_| std::future::pending().await).await;
+    let gateway = site(&backend).with("upstreams.shop.timeout = '1h'").start().await;
+    let in_flight = async || gateway.metric("anteroom_upstream_in_flight", &[]).await;
+    let mut client = Raw::connect(gateway.address).await;
+    client.send(GET).await;
+    eventually("the request is with the backend", async || in_flight().await == 1.0).await;
+    drop(client);
+    eventually("the request is given up", async || in_flight().await == 0.0).await;
+}
+
+#[tokio::test]
 async fn expect_gets_a_prompt_100_on_a_plain_route() {
     let (backend, gateway) = plain_site().await;
     let mut client = Raw::connect(gateway.address).await;
