@@ -25,10 +25,9 @@ pub struct RequestId([u8; 32]);
 
 impl RequestId {
     pub fn random() -> Self {
-        let mut digits = [b'0'; 32];
-        // Fails only when the lengths disagree.
-        let _ = hex::encode_to_slice(fastrand::u128(..).to_ne_bytes(), &mut digits);
-        Self(digits)
+        let mut digits = [0; 32];
+        fastrand::fill(&mut digits);
+        Self(digits.map(|byte| byte & 15).map(|digit| digit + if digit < 10 { b'0' } else { b'a' - 10 }))
     }
 
     pub fn hex(&self) -> &[u8] {

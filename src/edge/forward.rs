@@ -4,13 +4,15 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use http::header::{CONNECTION, HOST, UPGRADE};
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderName, HeaderValue, Request, StatusCode};
 use ring::digest::{SHA256, digest};
 
 use super::names::{ANTEROOM_VISITOR, X_FORWARDED_FOR, X_FORWARDED_HOST, X_FORWARDED_PROTO, X_REQUEST_ID};
 use super::plan::Route;
 use super::{Response, Visit, intake};
 use crate::upstream::{Body, Dispatch, Failure, Outbound, Upstream};
+
+static REWRITTEN: [&HeaderName; 2] = [&X_FORWARDED_FOR, &X_FORWARDED_PROTO];
 
 /// A copy of the request as it would be forwarded, without its body.
 pub fn request(visit: &Visit<'_>) -> Request<()> {
@@ -20,6 +22,9 @@ pub fn request(visit: &Visit<'_>) -> Request<()> {
 /// Any `X-Forwarded` header that is still on the request came from a trusted proxy.
 fn outbound<'v>(visit: &'v Visit<'_>, body: Body) -> Outbound<'v> {
     let (mut request, headers) = (Outbound::new(&visit.head, body), &visit.head.headers);
+    if visit.proxied {
+        request.dropped = &REWRITTEN;
+    }
     let added = &mut request.added;
     added.push((&X_FORWARDED_FOR, visit.forwarded_for.as_deref().unwrap_or(visit.peer.header.as_bytes())));
     added.push((&X_FORWARDED_PROTO, if visit.secure { b"https" } else { b"http" }));

@@ -56,9 +56,9 @@ async fn way(visit: &mut Visit<'_>) -> Result<Response, Stop> {
         room.admit(visit).await?;
     }
 
-    // Reserve.
+    // Reserve. Large stages are boxed, so that the requests that skip them stay small.
     let claim = match &route.stock {
-        Some(stock) => Some(stock.reserve(visit).await?),
+        Some(stock) => Some(Box::pin(stock.reserve(visit)).await?),
         None => None,
     };
 
@@ -70,7 +70,7 @@ async fn way(visit: &mut Visit<'_>) -> Result<Response, Stop> {
 
     // Settle.
     if let Some(claim) = claim {
-        claim.settle(visit, &mut answer).await?;
+        Box::pin(claim.settle(visit, &mut answer)).await?;
     }
 
     let mut response = answer.map_err(Refusal::from)?;
@@ -85,8 +85,12 @@ async fn own_path(visit: &mut Visit<'_>) -> Result<Response, Stop> {
     let path = intake::own_path(&visit.path).unwrap_or_default().to_owned();
     match path.split_once('/') {
         Some((kind, rest)) if kind.eq_ignore_ascii_case("rooms") => plan.room_api.answer(rest, visit).await,
-        Some((kind, sale)) if kind.eq_ignore_ascii_case("sales") => plan.stock_api.sale(sale, visit).await,
-        Some((kind, id)) if kind.eq_ignore_ascii_case("orders") => plan.stock_api.order(id, visit).await,
+        Some((kind, sale)) if kind.eq_ignore_ascii_case("sales") => {
+            Box::pin(plan.stock_api.sale(sale, visit)).await
+        }
+        Some((kind, id)) if kind.eq_ignore_ascii_case("orders") => {
+            Box::pin(plan.stock_api.order(id, visit)).await
+        }
         _ => Ok(plan.pages.asset(&path, visit).ok_or_else(intake::no_route)?),
     }
 }

@@ -70,7 +70,7 @@ pub fn problem(refusal: &Refusal, more: &impl Serialize) -> Response {
     if serde_json::to_writer(&mut body, &rest).is_ok() {
         body[brace] = b',';
     }
-    as_refusal(refusal, uncached(body, "application/problem+json"))
+    as_refusal(refusal, typed(body, "application/problem+json"))
 }
 
 /// By code: the members that never vary, serialised once.
@@ -98,17 +98,17 @@ pub fn as_refusal(refusal: &Refusal, mut page: Response) -> Response {
 
 /// An `application/json` answer with `Cache-Control: no-store`.
 pub fn json(status: StatusCode, body: Vec<u8>) -> Response {
-    let mut response = uncached(body, "application/json");
+    let mut response = typed(body, "application/json");
+    response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
     *response.status_mut() = status;
     response
 }
 
-fn uncached(body: Vec<u8>, content_type: &'static str) -> Response {
+fn typed(body: Vec<u8>, content_type: &'static str) -> Response {
     let mut response = Response::new(Bytes::from(body).into());
     // hyper reuses this map for the connection's next request, so it is sized for one.
     *response.headers_mut() = HeaderMap::with_capacity(24);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
     response
 }
 

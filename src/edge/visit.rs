@@ -125,7 +125,14 @@ impl<'p> Visit<'p> {
     /// Whether `Accept` names HTML, and puts it before JSON.
     pub fn wants_html(&self) -> bool {
         let (mut html, mut json) = (0.0, 0.0);
-        let fields = self.head.headers.get_all(ACCEPT).into_iter().filter_map(|field| field.to_str().ok());
+        let fields = self.head.headers.get_all(ACCEPT);
+        // Most requests that are refused come from scripts, and name no HTML at all.
+        let names_html =
+            |field: &HeaderValue| field.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"html"));
+        if !fields.iter().any(names_html) {
+            return false;
+        }
+        let fields = fields.into_iter().filter_map(|field| field.to_str().ok());
         for range in fields.flat_map(|field| field.split(',')) {
             let mut parts = range.split(';').map(str::trim);
             let kind = parts.next().unwrap_or_default();

@@ -11,19 +11,20 @@ pub type Added<'r> = SmallVec<[(&'r HeaderName, &'r [u8]); 8]>;
 pub struct Outbound<'r> {
     /// Its URI is a path and a query.
     pub head: &'r Parts,
-    /// These replace any header of the same name. Each value must be a valid `HeaderValue`.
+    /// Headers of `head` that are left out.
+    pub dropped: &'r [&'r HeaderName],
+    /// Each value must be a valid `HeaderValue`.
     pub added: Added<'r>,
     pub body: Body,
 }
 
 impl<'r> Outbound<'r> {
     pub fn new(head: &'r Parts, body: Body) -> Self {
-        Self { head, added: Added::new(), body }
+        Self { head, dropped: &[], added: Added::new(), body }
     }
 
     pub fn headers(&self) -> impl Iterator<Item = (&HeaderName, &[u8])> {
-        let kept =
-            self.head.headers.iter().filter(|(name, _)| self.added.iter().all(|(ours, _)| ours != name));
+        let kept = self.head.headers.iter().filter(|(name, _)| !self.dropped.contains(name));
         kept.map(|(name, value)| (name, value.as_bytes())).chain(self.added.iter().copied())
     }
 

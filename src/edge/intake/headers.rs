@@ -1,6 +1,6 @@
 //! Leaves a request with only the headers that a backend may believe.
 
-use http::header::{self, CONNECTION, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{self, CONNECTION, COOKIE, HOST, TE, UPGRADE};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
@@ -31,25 +31,26 @@ pub fn clean(head: &mut Parts, proxied: bool) -> Result<Vec<Method>, Refusal> {
     let (mut dropped, mut overrides) = (Names::new(), Vec::new());
     let (mut hosts, mut cookies, mut websocket) = (0, 0, false);
     for (name, value) in &head.headers {
-        match *name {
-            HOST => hosts += 1,
-            COOKIE => cookies += 1,
-            TE if value == "trailers" => {}
-            TRANSFER_ENCODING if !value.as_bytes().eq_ignore_ascii_case(b"chunked") => {
+        match name.as_str() {
+            "host" => hosts += 1,
+            "cookie" => cookies += 1,
+            "te" if value == "trailers" => {}
+            "transfer-encoding" if !value.as_bytes().eq_ignore_ascii_case(b"chunked") => {
                 return Err(Refusal::new(
                     Code::UnsupportedBody,
                     "The only Transfer-Encoding accepted is chunked.",
                 ));
             }
             // Any other protocol, h2c for one, would carry requests past every gate.
-            UPGRADE if value.as_bytes().eq_ignore_ascii_case(b"websocket") => websocket = true,
+            "upgrade" if value.as_bytes().eq_ignore_ascii_case(b"websocket") => websocket = true,
             // hyper answers 100-continue when the body is first read.
-            header::EXPECT => dropped.push(header::EXPECT),
-            _ if is_claim(name.as_str(), proxied) => dropped.push(name.clone()),
-            _ if METHOD_OVERRIDES.iter().any(|known| reads_as(name.as_str(), known)) => {
+            "expect" => dropped.push(header::EXPECT),
+            text if is_hop_by_hop(text) => note_hop_by_hop(name, value, &mut dropped),
+            text if is_claim(text, proxied) => dropped.push(name.clone()),
+            text if text.starts_with('x') && METHOD_OVERRIDES.iter().any(|known| reads_as(text, known)) => {
                 overrides.extend(Method::from_bytes(&value.as_bytes().to_ascii_uppercase()));
             }
-            _ => note_hop_by_hop(name, value, &mut dropped),
+            _ => {}
         }
     }
     for name in dropped {
@@ -71,24 +72,26 @@ pub fn clean(head: &mut Parts, proxied: bool) -> Result<Vec<Method>, Refusal> {
 /// For a response.
 pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
     let mut dropped = Names::new();
-    headers.iter().for_each(|(name, value)| note_hop_by_hop(name, value, &mut dropped));
+    let hop_by_hop = headers.iter().filter(|(name, _)| is_hop_by_hop(name.as_str()));
+    hop_by_hop.for_each(|(name, value)| note_hop_by_hop(name, value, &mut dropped));
     for name in dropped {
         headers.remove(name);
     }
 }
 
 /// RFC 9110, section 7.6.1.
+fn is_hop_by_hop(name: &str) -> bool {
+    matches!(name, "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade")
+        || matches!(name, "proxy-authenticate" | "proxy-authorization" | "proxy-connection")
+}
+
+/// `Connection` takes along the headers that it names.
 fn note_hop_by_hop(name: &HeaderName, value: &HeaderValue, dropped: &mut Names) {
-    match *name {
-        CONNECTION => {
-            let options = value.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
-            let named = options.filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"));
-            let named = named.filter_map(|option| HeaderName::from_bytes(option).ok());
-            dropped.extend(named.filter(|name| !matches!(*name, HOST | TE | header::CONTENT_LENGTH)));
-        }
-        TE | TRANSFER_ENCODING | UPGRADE | header::PROXY_AUTHORIZATION | header::PROXY_AUTHENTICATE => {}
-        _ if matches!(name.as_str(), "keep-alive" | "proxy-connection") => {}
-        _ => return,
+    if name == CONNECTION {
+        let options = value.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+        let named = options.filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"));
+        let named = named.filter_map(|option| HeaderName::from_bytes(option).ok());
+        dropped.extend(named.filter(|name| !matches!(*name, HOST | TE | header::CONTENT_LENGTH)));
     }
     dropped.push(name.clone());
 }

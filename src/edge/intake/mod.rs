@@ -22,7 +22,7 @@ use crate::domain::{Code, Refusal};
 use crate::upstream::BodyError;
 
 /// The first segment of the gateway's own paths.
-const OWN: &str = "_anteroom";
+const OWN: &str = "/_anteroom";
 
 /// Settles `visit.client`, `secure`, `head` and `path`. What the gates then check is what the backend gets.
 pub fn normalise(visit: &mut Visit<'_>) -> Result<Readings, Refusal> {
@@ -61,9 +61,8 @@ pub struct Readings {
 
 /// What follows `/_anteroom/`, on the gateway's own paths.
 pub fn own_path(path: &str) -> Option<&str> {
-    let path = path.strip_prefix('/')?;
-    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-    first.eq_ignore_ascii_case(OWN).then_some(rest)
+    let (_, rest) = path.split_at_checked(OWN.len()).filter(|(first, _)| first.eq_ignore_ascii_case(OWN))?;
+    rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
 }
 
 /// The position of the request's route, provided that no other reading would meet a gate that this route lacks.

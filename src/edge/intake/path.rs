@@ -55,10 +55,12 @@ pub fn read(raw: &str) -> Result<Path, Refusal> {
 }
 
 fn is_plain(path: &[u8]) -> bool {
-    let odd_pair = |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [b'.', b'/']);
-    !path.iter().any(|byte| matches!(byte, b'%' | b';' | b'\\' | 0x80..))
-        && !path.windows(2).any(odd_pair)
-        && path.last() != Some(&b'.')
+    let mut previous = 0;
+    let is_odd = |&byte: &u8| {
+        let pair = [std::mem::replace(&mut previous, byte), byte];
+        matches!(pair, [_, b'%' | b';' | b'\\' | 0x80..] | [b'/', b'/' | b'.'] | [b'.', b'/'])
+    };
+    !path.iter().any(is_odd) && path.last() != Some(&b'.')
 }
 
 fn is_bare_parameters(tail: &str) -> bool {

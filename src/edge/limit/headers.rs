@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
-use smallvec::SmallVec;
 
 use crate::limit::{Limit, Verdict};
 
 static RATE_LIMIT: HeaderName = HeaderName::from_static("ratelimit");
 static RATE_LIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 
-type Text = SmallVec<[u8; 96]>;
+type Text = Vec<u8>;
 
 /// The fixed parts of one limit's headers. A limit's name needs no escaping.
 pub struct Policy {
@@ -60,9 +60,9 @@ impl Announcement {
     }
 
     /// Returns the wait.
-    pub fn write(&self, headers: &mut Vec<(HeaderName, HeaderValue)>) -> Duration {
-        for (name, text) in [(&RATE_LIMIT_POLICY, &self.policies), (&RATE_LIMIT, &self.levels)] {
-            if let (false, Ok(value)) = (text.is_empty(), HeaderValue::from_bytes(text)) {
+    pub fn write(self, headers: &mut Vec<(HeaderName, HeaderValue)>) -> Duration {
+        for (name, text) in [(&RATE_LIMIT_POLICY, self.policies), (&RATE_LIMIT, self.levels)] {
+            if let (false, Ok(value)) = (text.is_empty(), HeaderValue::from_maybe_shared(Bytes::from(text))) {
                 headers.push((name.clone(), value));
             }
         }
@@ -71,9 +71,10 @@ impl Announcement {
 }
 
 fn append_item(list: &mut Text, parts: &[&str]) {
-    if !list.is_empty() {
-        list.extend_from_slice(b", ");
-    }
+    let separator = if list.is_empty() { "" } else { ", " };
+    // With no spare capacity, `Bytes` takes the list over without another allocation.
+    list.reserve_exact(parts.iter().fold(separator.len(), |length, part| length + part.len()));
+    list.extend_from_slice(separator.as_bytes());
     parts.iter().for_each(|part| list.extend_from_slice(part.as_bytes()));
 }
 

@@ -42,10 +42,15 @@ impl HoldId {
 }
 
 impl FromStr for HoldId {
-    type Err = hex::FromHexError;
+    type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        hex::FromHex::from_hex(text.trim()).map(Self::from_bytes)
+        match <[u8; 24]>::try_from(text.trim().as_bytes()) {
+            Ok(digits) if digits.iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit()) => {
+                Ok(Self(digits.map(|digit| digit.to_ascii_lowercase())))
+            }
+            _ => Err("a hold's id is 24 hex digits"),
+        }
     }
 }
 

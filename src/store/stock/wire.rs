@@ -18,7 +18,7 @@ pub(super) fn escape(text: &str, into: &mut Vec<u8>) {
 }
 
 pub(super) fn unescape(text: &str) -> Cow<'_, str> {
-    percent_decode_str(text).decode_utf8_lossy()
+    if text.as_bytes().contains(&b'%') { percent_decode_str(text).decode_utf8_lossy() } else { text.into() }
 }
 
 /// Lines as the scripts take them.
@@ -83,11 +83,13 @@ impl Writer {
 pub(super) struct Reader<'a> {
     whole: &'a Bytes,
     rest: &'a [u8],
+    /// As much of `rest` as is known to be text, so that a record is checked once and not field by field.
+    checked: &'a str,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(whole: &'a Bytes) -> Self {
-        Self { whole, rest: whole }
+        Self { whole, rest: whole, checked: "" }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,11 +97,15 @@ impl<'a> Reader<'a> {
     }
 
     pub fn raw(&mut self) -> Result<&'a str, StoreError> {
-        let end =
-            memchr::memchr(0, self.rest).ok_or_else(|| StoreError::unexpected("a record ends early"))?;
-        let field = &self.rest[..end];
-        self.rest = &self.rest[end + 1..];
-        str::from_utf8(field).map_err(StoreError::unexpected)
+        if self.checked.is_empty() {
+            self.checked = str::from_utf8(self.rest)
+                .unwrap_or_else(|_| self.rest.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+        }
+        let end = self.checked.bytes().position(|byte| byte == 0);
+        let end = end.ok_or_else(|| StoreError::unexpected("a record ends early, or is not text"))?;
+        let field = &self.checked[..end];
+        (self.rest, self.checked) = (&self.rest[end + 1..], &self.checked[end + 1..]);
+        Ok(field)
     }
 
     pub fn text(&mut self) -> Result<String, StoreError> {
@@ -121,11 +127,12 @@ impl<'a> Reader<'a> {
     pub fn bytes(&mut self, length: usize) -> Result<Bytes, StoreError> {
         let halves = self.rest.split_at_checked(length);
         let (taken, rest) = halves.ok_or_else(|| StoreError::unexpected("a body ends early"))?;
-        self.rest = rest;
+        (self.rest, self.checked) = (rest, "");
         Ok(self.whole.slice_ref(taken))
     }
 
     pub fn rest(&mut self) -> Bytes {
+        self.checked = "";
         self.whole.slice_ref(std::mem::take(&mut self.rest))
     }
 
