@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use testkit::{redis::Redis, *};
-use tokio::{sync::Semaphore, task::JoinSet};
+use tokio::sync::{Semaphore, SetOnce};
+use tokio::task::JoinSet;
 
 const FANS: usize = 5000;
 const TICKETS: u64 = 500;
@@ -14,6 +15,7 @@ const PER_BUYER: u64 = 2;
 const MAX_ACTIVE: usize = 400;
 /// Keeps the test's sockets within the usual limit of 1,024 open files.
 const REQUESTS_AT_ONCE: usize = 100;
+const STAYS_FULL: Duration = Duration::from_secs(3);
 const LONGEST_SALE: Duration = Duration::from_secs(600);
 
 fn config() -> String {
@@ -41,17 +43,40 @@ fn config() -> String {
     )
 }
 
-/// Who has been told "admitted" and has not yet asked to leave.
 #[derive(Default)]
 struct Inside {
-    now: HashSet<usize>,
+    /// Who has been told "admitted" and has not yet asked to leave.
+    with_pass: HashSet<usize>,
+    /// Those of them who have bought nothing: a purchase frees the slot.
+    with_slot: HashSet<usize>,
     most: usize,
+}
+
+impl Inside {
+    fn enter(&mut self, fan: usize) {
+        self.with_pass.insert(fan);
+        self.with_slot.insert(fan);
+        self.most = self.most.max(self.with_slot.len());
+    }
+
+    /// Returns whether the fan was entitled to.
+    fn buy(&mut self, fan: usize) -> bool {
+        self.with_slot.remove(&fan);
+        self.with_pass.contains(&fan)
+    }
+
+    fn leave(&mut self, fan: usize) {
+        self.with_pass.remove(&fan);
+        self.with_slot.remove(&fan);
+    }
 }
 
 struct Sale {
     gateways: [Gateway; 2],
     inside: Arc<Mutex<Inside>>,
     sockets: Semaphore,
+    /// The first fans stay until the room has been full for a while, so that one admission too many would show.
+    has_been_full: SetOnce<()>,
 }
 
 /// One fan, whose requests a load balancer spreads over both gateways.
@@ -114,15 +139,11 @@ impl Person {
 
     async fn visit(self) -> u64 {
         self.wait().await;
-        {
-            let mut inside = self.sale.inside.lock().unwrap();
-            inside.now.insert(self.number);
-            inside.most = inside.most.max(inside.now.len());
-        }
+        self.sale.inside.lock().unwrap().enter(self.number);
+        self.sale.has_been_full.wait().await;
         let tickets = self.buy_greedily().await;
-        // Lingering keeps the room full, so that one admission too many would show.
         tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
-        self.sale.inside.lock().unwrap().now.remove(&self.number);
+        self.sale.inside.lock().unwrap().leave(self.number);
         self.send(self.any_way().post("/_anteroom/rooms/tour/leave")).await.expect(204);
         tickets
     }
@@ -132,15 +153,19 @@ impl Person {
 async fn careless_shop(inside: Arc<Mutex<Inside>>) -> Backend {
     Backend::start(move |order| {
         let fan: usize = order.header("x-fan").unwrap().parse().unwrap();
-        let status = if inside.lock().unwrap().now.contains(&fan) { 201 } else { 403 };
+        let status = if inside.lock().unwrap().buy(fan) { 201 } else { 403 };
         async move { answer(status, "") }
     })
     .await
 }
 
-async fn most_active(gateway: &Gateway, most: &mut u64) -> ! {
+async fn watch_room(sale: &Sale, most: &mut u64) -> ! {
+    let mut full_since = None;
     loop {
-        *most = gateway.admin_json("/v1/rooms/tour").await["active"].as_u64().unwrap().max(*most);
+        *most = sale.gateways[0].admin_json("/v1/rooms/tour").await["active"].as_u64().unwrap().max(*most);
+        if *most >= MAX_ACTIVE as u64 && full_since.get_or_insert_with(Instant::now).elapsed() > STAYS_FULL {
+            sale.has_been_full.set(()).ok();
+        }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -152,7 +177,8 @@ async fn five_thousand_fans_buy_exactly_five_hundred_tickets() {
     let setup = Setup::new(&config()).with(&redis.config()).upstream("shop", shop.url());
     let gateways = [setup.start().await, setup.start().await];
     gateways[0].open_sale("tour").await;
-    let sale = Arc::new(Sale { gateways, inside, sockets: Semaphore::new(REQUESTS_AT_ONCE) });
+    let sockets = Semaphore::new(REQUESTS_AT_ONCE);
+    let sale = Arc::new(Sale { gateways, inside, sockets, has_been_full: SetOnce::new() });
     let gateway = &sale.gateways[0];
 
     let line =
@@ -164,7 +190,7 @@ async fn five_thousand_fans_buy_exactly_five_hundred_tickets() {
     let mut most_reported = 0;
     let bought = tokio::select! {
         bought = tokio::time::timeout(LONGEST_SALE, visits.join_all()) => bought.expect("every fan gets a turn"),
-        _ = most_active(gateway, &mut most_reported) => unreachable!(),
+        _ = watch_room(&sale, &mut most_reported) => unreachable!(),
     };
 
     let mut ordered = HashMap::<String, u64>::new();
@@ -177,9 +203,7 @@ async fn five_thousand_fans_buy_exactly_five_hundred_tickets() {
     assert_eq!((ordered.values().max(), bought.iter().max()), (Some(&PER_BUYER), Some(&PER_BUYER)));
 
     let most_inside = sale.inside.lock().unwrap().most;
-    println!("at most {most_inside} inside by the fans' count, and {most_reported} by the gateway's");
-    assert!(most_inside <= MAX_ACTIVE && most_reported <= MAX_ACTIVE as u64);
-    assert!(most_inside > MAX_ACTIVE / 2, "the room was never under pressure");
+    assert_eq!((most_inside, most_reported), (MAX_ACTIVE, MAX_ACTIVE as u64));
 
     let ledger = gateway.admin_json("/v1/sales/tour").await;
     assert_eq!(ledger["pools"]["floor"]["sold"], TICKETS, "{ledger}");
