@@ -173,13 +173,16 @@ fn in_short() {
     assert!(failed.contains(&Check::OrderLost) && failed.contains(&Check::Unaccounted), "{failed:?}");
 }
 
-/// Runs a copy of the gateway in whose reserve script the two checks are blanked out.
+/// Runs a copy of the gateway in whose stock scripts the two checks are blanked out.
 #[test]
 fn the_audit_fails_on_a_broken_script() {
     let mut program = fs::read(testkit::binary()).unwrap();
     for check in ["Counts.lacking(extra)", "Counts.over_limit(lasting, hold.lines)"] {
-        let at = memchr::memmem::find(&program, check.as_bytes()).expect("lua/stock/reserve.lua has changed");
-        program[at..at + check.len()].copy_from_slice(format!("{:1$}", "nil", check.len()).as_bytes());
+        let places: Vec<_> = memchr::memmem::find_iter(&program, check.as_bytes()).collect();
+        assert!(!places.is_empty(), "lua/stock/reserve.lua has changed");
+        for at in places {
+            program[at..at + check.len()].copy_from_slice(format!("{:1$}", "nil", check.len()).as_bytes());
+        }
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let broken = folder.path().join("anteroom");
