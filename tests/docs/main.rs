@@ -82,7 +82,7 @@ async fn every_configuration_in_the_docs_is_valid() {
 
 #[test]
 fn every_link_leads_somewhere() {
-    let links = Regex::new(r#"(?:\]\(|src=")([^)#":]*)(?:#([^)]+))?[)"]"#).unwrap();
+    let links = Regex::new(r#"(?:\]\(|<img src=")([^)#":]*)(?:#([^)]+))?[)"]"#).unwrap();
     let anchor = |heading: &str| {
         let kept = heading
             .trim_start_matches('#')

@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+/// Each key of these types says for itself which forms it takes.
+const DESCRIBED_IN_WORDS: [&str; 2] = ["#/definitions/Selector", "#/definitions/Key"];
+
 pub fn tables(schema: &Value) -> String {
     let mut writer = Writer { schema, listed: Vec::new() };
     let (mut top, mut sections) = (String::new(), String::new());
@@ -31,7 +34,7 @@ struct Writer<'s> {
 impl<'s> Writer<'s> {
     /// The shapes that a value may take, with references followed.
     fn shapes(&self, value: &'s Value) -> Vec<&'s Value> {
-        let referred = value["$ref"].as_str().filter(|name| !name.ends_with("/Selector"));
+        let referred = value["$ref"].as_str().filter(|name| !DESCRIBED_IN_WORDS.contains(name));
         let referred = referred.and_then(|name| self.schema.pointer(&name[1..]));
         let options =
             ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|word| value[word].as_array()).flatten();

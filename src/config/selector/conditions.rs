@@ -97,7 +97,10 @@ impl JsonSchema for Conditions {
         let value = json_schema!({ "type": ["string", "number", "boolean"] });
         let test = json_schema!({
             "type": "object",
-            "properties": { "regex": { "type": "string" }, "present": { "type": "boolean" } },
+            "properties": {
+                "regex": { "description": "A pattern that the value must match.", "type": "string" },
+                "present": { "description": "Whether there must be a value, or none.", "type": "boolean" },
+            },
             "additionalProperties": false,
         });
         json_schema!({
