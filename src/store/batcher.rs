@@ -40,6 +40,7 @@ struct Queue<B: Batch> {
 }
 
 type Reply<B> = oneshot::Sender<Result<<B as Batch>::Outcome, StoreError>>;
+type Group<B> = (Vec<<B as Batch>::Item>, Vec<Reply<B>>);
 
 struct Waiting<B: Batch> {
     item: B::Item,
@@ -107,7 +108,7 @@ impl<B: Batch> Driver<B> {
         }
     }
 
-    fn next_batch(&mut self) -> Option<(Vec<B::Item>, Vec<Reply<B>>)> {
+    fn next_batch(&mut self) -> Option<Group<B>> {
         let mut queue = self.queue.lock();
         while let Some(stale) = queue.waiting.pop_front_if(|first| first.since.elapsed() > MAX_WAIT) {
             refuse::<B>(stale.reply);

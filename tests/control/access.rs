@@ -40,7 +40,7 @@ async fn each_role_may_do_its_part_and_no_more() {
 async fn a_listener_that_others_can_reach_needs_a_token() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.toml"), "admin.listen = '0.0.0.0:9090'").unwrap();
-    let checked = run(anteroom(&["check", "--config", "a.toml"]).current_dir(&folder)).await;
+    let checked = run(anteroom(["check", "--config", "a.toml"]).current_dir(&folder)).await;
     assert!(checked.code == Some(1) && checked.stderr.contains("needs a token"), "{checked:?}");
 
     let gateway = Setup::new(SITE).without("admin").start().await;

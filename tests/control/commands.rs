@@ -96,7 +96,7 @@ async fn init_writes_a_file_that_serves_and_never_overwrites_one() {
 
 #[tokio::test]
 async fn bash_completes_a_command() {
-    let script = run(&mut anteroom(&["completions", "bash"])).await.expect(0).stdout;
+    let script = run(&mut anteroom(["completions", "bash"])).await.expect(0).stdout;
     let ask =
         r#"COMP_WORDS=(anteroom rol); COMP_CWORD=1; _anteroom anteroom rol anteroom; echo "${COMPREPLY[@]}""#;
     let folder = tempfile::tempdir().unwrap();

@@ -135,8 +135,9 @@ impl Live {
 
     /// Takes on the versions that other gateways make.
     pub async fn follow(self: Arc<Self>) {
+        let Journal::Fleet(_) = self.journal else { return };
         let mut last_failure = None;
-        while matches!(self.journal, Journal::Fleet(_)) {
+        loop {
             tokio::time::sleep(POLL).await;
             let _turn = self.turn.lock().await;
             let failure = self
