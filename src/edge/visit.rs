@@ -127,9 +127,7 @@ impl<'p> Visit<'p> {
         let (mut html, mut json) = (0.0, 0.0);
         let fields = self.head.headers.get_all(ACCEPT);
         // Most requests that are refused come from scripts, and name no HTML at all.
-        let names_html =
-            |field: &HeaderValue| field.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"html"));
-        if !fields.iter().any(names_html) {
+        if fields.iter().all(|field| memchr::memchr2(b'h', b'H', field.as_bytes()).is_none()) {
             return false;
         }
         let fields = fields.into_iter().filter_map(|field| field.to_str().ok());

@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
             self.checked = str::from_utf8(self.rest)
                 .unwrap_or_else(|_| self.rest.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
         }
-        let end = self.checked.bytes().position(|byte| byte == 0);
+        let end = memchr::memchr(0, self.checked.as_bytes());
         let end = end.ok_or_else(|| StoreError::unexpected("a record ends early, or is not text"))?;
         let field = &self.checked[..end];
         (self.rest, self.checked) = (&self.rest[end + 1..], &self.checked[end + 1..]);
