@@ -102,7 +102,12 @@ impl Watcher {
         {
             return Ok(node.clone());
         }
-        let (node, greeting) = Node::open(primary.dialer.clone(), self.link.timeout).await?;
+        let open = || Node::open(primary.dialer.clone(), self.link.timeout);
+        let (node, greeting) = match open().await {
+            // Whatever closed the old connection may have caught the new one in its handshake.
+            Err(error) if error.is_connection_dropped() => open().await?,
+            opened => opened?,
+        };
         self.check_kind(&greeting)?;
         tracing::info!(address, version = greeting.get("version"), "connected to Redis");
         Ok(Arc::new(node))
