@@ -32,8 +32,8 @@ def arguments() -> argparse.Namespace:
     built.add_argument("--binary", type=existing_file, help="default: a release build of the working tree")
     common = argparse.ArgumentParser(add_help=False, parents=[built])
     common.add_argument("--rows", nargs="+", choices=TRIALS, metavar="ROW", help=f"some of: {' '.join(TRIALS)}")
-    common.add_argument("--rounds", type=int, choices=range(1, 100), default=7, metavar="N", help="default: 7")
-    common.add_argument("--seconds", type=positive, default=1.3, help="the length of a round; default: 1.3")
+    common.add_argument("--rounds", type=int, choices=range(1, 100), default=15, metavar="N", help="default: 15")
+    common.add_argument("--seconds", type=positive, default=0.7, help="the length of a round; default: 0.7")
     common.add_argument("--scale", type=positive, default=1, help="0.1 for a tenth of the fans, keys and holds")
 
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)

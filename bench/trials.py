@@ -130,16 +130,17 @@ def settled_orders(lab: Lab) -> Sampler:
 
 
 @cache
-def nginx_peak(binary: Path, seconds: float, scale: float) -> float:
+def nginx_peak(seconds: float, scale: float) -> float:
+    """Measured once, so that every entrant and every binary is paced alike."""
     with ExitStack() as cleanup:
-        lab = Lab(binary, seconds, scale, cleanup)
+        lab = Lab(Path(), seconds, scale, cleanup)
         traffic = browsing(lab, contenders.nginx(lab))
         return statistics.median(traffic.flood(seconds)["per_second"] for _ in range(3))
 
 
 def paced(start: Callable[[Lab], Contender]) -> Entrant:
     def entrant(lab: Lab) -> Sampler:
-        rate = SHARE_OF_PEAK * nginx_peak(lab.binary, lab.seconds, lab.scale)
+        rate = SHARE_OF_PEAK * nginx_peak(lab.seconds, lab.scale)
         return partial(browsing(lab, start(lab)).paced, rate)
 
     return entrant

@@ -13,6 +13,8 @@ use super::StoreError;
 /// Per thread. Past either limit an item is refused as `Overloaded`, and never sent.
 const MAX_WAITING: usize = 32_768;
 const MAX_WAIT: Duration = Duration::from_secs(5);
+/// Turns of the event loop for which a batch may grow. More than this measures no better.
+const GATHERING_TURNS: usize = 4;
 
 /// One script call for many requests.
 pub trait Batch: Send + Sync + 'static {
@@ -91,7 +93,7 @@ struct Driver<B: Batch> {
 
 impl<B: Batch> Driver<B> {
     async fn run(mut self) {
-        while let Some((items, replies)) = self.next_batch() {
+        while let Some((items, replies)) = self.gather().await {
             let mut outcomes = self.batch.run(items).await.and_then(|outcomes| {
                 let complete = outcomes.len() == replies.len();
                 complete
@@ -106,6 +108,25 @@ impl<B: Batch> Driver<B> {
                 reply.send(outcome).ok();
             }
         }
+    }
+
+    /// A call costs Redis as much as many items do, so requests that are already in a socket get to join it.
+    async fn gather(&mut self) -> Option<Group<B>> {
+        for _ in 0..GATHERING_TURNS {
+            let before = self.waiting();
+            if before >= self.max_batch {
+                break;
+            }
+            tokio::task::yield_now().await;
+            if self.waiting() == before {
+                break;
+            }
+        }
+        self.next_batch()
+    }
+
+    fn waiting(&self) -> usize {
+        self.queue.lock().waiting.len()
     }
 
     fn next_batch(&mut self) -> Option<Group<B>> {
@@ -166,6 +187,19 @@ mod tests {
         assert_eq!(outcomes, [Some(2), Some(4), None, None, Some(10)]);
         assert_eq!(*batcher.batch.0.lock(), [vec![1, 2], vec![0, 4], vec![5]]);
         assert_eq!(batcher.submit(6).await.unwrap(), 12);
+    }
+
+    #[tokio::test]
+    async fn a_steady_trickle_shares_calls_and_holds_none_back_for_long() {
+        let batcher = Batcher::new(Doubler::default(), 100);
+        let mut outcomes = Vec::new();
+        for item in 1..=40 {
+            outcomes.extend([batcher.submit(item), batcher.submit(item)]);
+            tokio::task::yield_now().await;
+        }
+        join_all(outcomes).await;
+        let sizes: Vec<_> = batcher.batch.0.lock().iter().map(Vec::len).collect();
+        assert!(sizes[0] > 2 && sizes.iter().all(|size| *size <= 4 * GATHERING_TURNS), "{sizes:?}");
     }
 
     #[tokio::test]
