@@ -25,6 +25,15 @@ async fn a_bad_file_changes_nothing_and_a_good_one_makes_no_version() {
 }
 
 #[tokio::test]
+async fn a_file_that_was_cut_short_takes_no_route_away() {
+    let mut gateway = Gateway::start(SITE).await;
+    gateway.reload("");
+    let error = gateway.log_containing("the file was refused").await["error"].to_string();
+    assert!(error.contains("routes: the file has none"), "{error}");
+    assert_eq!(rate_in_force(&gateway).await, 100_000);
+}
+
+#[tokio::test]
 async fn what_needs_a_restart_is_named_and_the_rest_takes_effect() {
     let mut gateway = Gateway::start(&format!("workers = 1\n{SITE}")).await;
     gateway.reload(&format!(

@@ -215,7 +215,11 @@ impl Live {
 
     fn reread(&self, now: &InForce) -> Result<(InForce, Install), ConfigError> {
         let mut source = now.source.reread()?;
-        source.config()?;
+        // An empty or half-written file is valid, and would take the whole site down.
+        if source.config()?.routes.is_empty() && !now.fitted.config.routes.is_empty() {
+            let cause = "the file has none; if it is whole, restart the gateway to remove every route";
+            return Err(source.locate(ConfigError::new("routes", cause)));
+        }
         let mut restart_needed = Vec::new();
         for key in rights::NEED_RESTART {
             let path: Vec<_> = key.split('.').collect();
