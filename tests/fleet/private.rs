@@ -69,7 +69,8 @@ async fn damaged_files_stop_the_start_and_are_kept() {
     let log = data.join("appendonlydir/appendonly.aof.1.incr.aof");
     fs::write(&log, "not a log\r\n").unwrap();
     let failure = shop.setup.with(&format!("data_dir = {data:?}")).try_start().await.err().unwrap();
-    assert!(failure.stderr.contains("redis-check-aof"), "{}", failure.stderr);
+    // The repair tool is redis-check-aof or valkey-check-aof.
+    assert!(failure.stderr.contains("-check-aof --fix"), "{}", failure.stderr);
     assert_eq!(fs::read_to_string(log).unwrap(), "not a log\r\n");
 }
 
